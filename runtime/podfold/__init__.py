@@ -1,0 +1,1 @@
+"""MapReduce for Kubernetes, in Python."""

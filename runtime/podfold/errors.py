@@ -1,0 +1,48 @@
+"""Errors whose message is meant for the user: the cause, the place and the remedy.
+
+The class says what the scheduler does with an attempt that raises it.
+"""
+
+
+class JobError(Exception):
+    """Trying again cannot help, so the job fails at once."""
+
+
+class ManifestError(JobError):
+    """The manifest is wrong."""
+
+
+class UserCodeError(JobError):
+    """The job's own code or command failed. That may pass, so `maxAttempts` applies."""
+
+
+class StoreUnavailable(JobError):
+    """The store or a sidecar does not answer. It is waited for, and costs no attempt."""
+
+
+class NotFound(JobError):
+    """A file or an object is not there."""
+
+
+class Conflict(JobError):
+    """A conditional read or write found other content than it expected."""
+
+
+class CorruptData(JobError):
+    """A spill or shuffle file fails its checksum, so whatever wrote it runs again."""
+
+
+class BundleLost(JobError):
+    """A reducer cannot get a bundle, so the bundle's maps run again."""
+
+    def __init__(self, message: str, bundle: str) -> None:
+        super().__init__(message)
+        self.bundle = bundle
+
+
+def excerpt(value: object, limit: int = 200) -> str:
+    """A user's value as it goes into a message: escaped, and cut short if long."""
+    if isinstance(value, str | bytes):
+        value = value[: limit + 1]
+    text = repr(value)
+    return text if len(text) <= limit else f"{text[:limit]}..."

@@ -1,0 +1,83 @@
+"""What stays beside the output. Later releases must be able to read all of it.
+
+_SUCCESS                            `SuccessMarker`
+_podfold/history/RUN.json           `History`
+_podfold/logs/RUN/ATTEMPT.log       what a failed attempt printed
+_podfold/bad-records.jsonl          the records that the committed run skipped
+"""
+
+from typing import Literal
+
+import msgspec
+
+from podfold.protocol.pods import Outcome
+
+FORMAT_VERSION = 1
+
+# Each has <point>CombineInputRecords, <point>CombineOutputRecords, <point>CombineInputBytes and
+# <point>CombineOutputBytes.
+COMBINING_POINTS = ("spill", "merge", "node", "reduce")
+
+# Every run reports these, if only as 0. Others appear when they count something.
+COUNTERS = (
+    "mapInputRecords",
+    "mapOutputRecords",
+    "combineInputRecords",
+    "combineOutputRecords",
+    "spills",
+    "spilledRecords",
+    "reduceShuffleBytes",
+    "reduceInputRecords",
+    "reduceInputGroups",
+    "reduceOutputRecords",
+    "dataLocalMaps",
+    "rackLocalMaps",
+    "offRackMaps",
+)
+
+
+class Record(msgspec.Struct, frozen=True, rename="camel"):
+    """Stored with every field spelled out."""
+
+
+class SuccessMarker(Record, frozen=True):
+    version: int
+    run: str
+    files: list[str]
+    counters: dict[str, int]
+    user_counters: dict[str, int]
+
+
+class AttemptRecord(Record, frozen=True):
+    attempt: str
+    step: int  # from 0
+    kind: Literal["list", "survey", "sample", "map", "bundle", "reduce"]
+    index: int
+    node: str
+    pod: str
+    started: float  # seconds since 1970
+    ended: float
+    # superseded: a twin won, or its input was made again. lost: with its pod or its bundle.
+    outcome: Literal["succeeded", "failed", "superseded", "lost"]
+    locality: Literal["dataLocal", "rackLocal", "offRack"] | None = None
+    message: str = ""
+    log: str | None = None  # relative to _podfold/
+
+
+class StepRecord(Record, frozen=True):
+    label: str
+    counters: dict[str, int]
+    partition_records: list[int]  # into each reducer
+    partition_bytes: list[int]
+    hot_keys: list[tuple[str, int]]  # estimated from a sample of the map output
+
+
+class History(Record, frozen=True):
+    version: int
+    run: str
+    name: str
+    started: float
+    ended: float
+    outcome: Outcome
+    steps: list[StepRecord]
+    attempts: list[AttemptRecord]

@@ -1,0 +1,85 @@
+"""Between the operator (or the local runner) and the coordinator.
+
+POST /status takes a `Poll` and answers with a `Status`. POST /stop takes a `Stop`.
+"""
+
+from typing import Literal
+
+from podfold.protocol.run import Message, Role
+
+
+class EndedPod(Message, frozen=True):
+    """A worker pod that ended without being dismissed."""
+
+    name: str
+    # Only "disrupted" (evicted, preempted, drained, deleted) costs its tasks no attempt.
+    cause: Literal["disrupted", "memory", "disk", "crashed"]
+    message: str = ""
+
+
+class Poll(Message, frozen=True):
+    """What the operator sees. It lists pods afresh for each poll."""
+
+    pods: list[str]  # every worker pod that exists and has not ended
+    replicas: dict[Role, int]  # the spec's current limits
+    ended: list[EndedPod] = []
+    # Roles of which no pod runs because a quota or a full cluster has no room. Other workers
+    # then take that role's tasks, or failing those the coordinator itself.
+    blocked: list[Role] = []
+
+
+class Wanted(Message, frozen=True):
+    """How many pods should exist, those that already do included."""
+
+    role: Role
+    count: int
+    node: str | None = None  # these must run on this node, for its disks
+
+
+class Outcome(Message, frozen=True):
+    """How a run ended. Cut to 4 KiB, it is also the coordinator's termination message."""
+
+    succeeded: bool
+    message: str
+    # For a failure: a word for the condition, such as UserCode, Storage or DeadlineExceeded.
+    reason: str = ""
+    counters: dict[str, int] = {}
+    user_counters: dict[str, int] = {}
+
+
+class Progress(Message, frozen=True):
+    """Tasks of the current step."""
+
+    step: int = 0  # from 1
+    steps: int = 0
+    maps_done: int = 0
+    maps: int = 0
+    reduces_done: int = 0
+    reduces: int = 0
+
+
+class Status(Message, frozen=True):
+    """The coordinator's answer. It runs users' code, so the operator trusts none of it."""
+
+    phase: Literal["Planning", "Mapping", "Reducing", "Committing", "Finished"]
+    message: str = ""  # what the run is waiting for, if anything
+    progress: Progress = Progress()
+    counters: dict[str, int] = {}
+    user_counters: dict[str, int] = {}
+    # Pods are created to meet this. A worker that is no longer needed is dismissed by the
+    # coordinator, exits with 0, and its pod is then deleted.
+    wanted: list[Wanted] = []
+    lost_pods: list[str] = []  # silent past their lease: to delete and replace
+    avoid_nodes: list[str] = []  # where tasks keep failing
+    outcome: Outcome | None = None  # set once the phase is Finished
+
+
+class Stop(Message, frozen=True):
+    """Give the run up and remove its scratch, unless its commit has begun.
+
+    SIGTERM alone does not do that: an evicted or suspended run goes on later.
+    """
+
+    reason: str
+    message: str
+    keep_history: bool = True  # false for Ctrl-C and for a deleted job, which leave nothing

@@ -1,0 +1,93 @@
+"""A run, and how a pod learns its part in it."""
+
+import base64
+import zlib
+from collections.abc import Mapping
+from typing import Literal, Self
+
+import msgspec
+
+from podfold.spec import JobSpec
+
+COORDINATOR_PORT = 7070
+SIDECAR_PORT = 7071
+
+# Where a pod finds its volumes.
+WORK_FOLDER = "/podfold/work"  # an emptyDir, which a mapper shares with its sidecar
+CONFIG_MAP_FOLDER = "/podfold/code"
+PVC_FOLDER = "/podfold/pvc"  # pvc://CLAIM/path is PVC_FOLDER/CLAIM/path
+NODE_FOLDER = "/podfold/node"  # node:///path is NODE_FOLDER/path
+
+Role = Literal["mapper", "reducer"]
+
+
+class Message(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):
+    """Unknown fields are ignored, so that a newer operator can talk to an older run's pods."""
+
+
+class Run(Message, frozen=True):
+    """One execution of a job. Nothing in it changes while it lasts."""
+
+    id: str
+    name: str
+    spec: JobSpec  # with the chart's defaults filled in, and every URL absolute
+    # A later generation of one job takes over the output from an earlier one at once.
+    job_uid: str = ""
+    generation: int = 0
+    # A local run: the folder that stands in for the ConfigMap. None on a cluster.
+    local_folder: str | None = None
+    # A local run: a digest of its manifest, code and inputs. Only an equal run resumes it.
+    fingerprint: str = ""
+    input_nodes: dict[str, list[str]] = {}  # for each node:// input, the nodes that hold it
+    racks: dict[str, str] = {}  # node -> rack
+    node_paths: list[str] = []  # the folders that node:// may read
+
+    @property
+    def output_url(self) -> str:
+        return self.spec.output.url.rstrip("/")
+
+    @property
+    def own_url(self) -> str:
+        """The folder beside the output that belongs to podfold."""
+        return f"{self.output_url}/_podfold"
+
+    @property
+    def scratch_url(self) -> str:
+        root = self.spec.storage.scratch or f"{self.own_url}/scratch"
+        return f"{root.rstrip('/')}/{self.id}"
+
+    @property
+    def addresses_url(self) -> str:
+        """Each coordinator leaves its `host:port` here, in a file named by its epoch."""
+        return f"{self.scratch_url}/coordinators"
+
+    def pack(self) -> str:
+        """As an environment variable. Base64 keeps Kubernetes from expanding `$(NAME)` in code."""
+        return base64.b64encode(zlib.compress(msgspec.json.encode(self))).decode()
+
+    @classmethod
+    def unpack(cls, text: str) -> Self:
+        return msgspec.json.decode(zlib.decompress(base64.b64decode(text)), type=cls)
+
+
+class Pod(msgspec.Struct, frozen=True):
+    """A pod's own settings. Each is an environment variable: `token` is PODFOLD_TOKEN."""
+
+    token: str
+    name: str
+    node: str
+    ip: str
+    work_folder: str = WORK_FOLDER
+    # The rest is for workers. One without a role takes any task.
+    role: Role | None = None
+    coordinator: str = ""  # host:port at the pod's creation; successors are found in the store
+    slots: int = 1
+    memory_bytes: int = 1 << 30  # for all slots together
+    sidecar_port: int | None = None  # set when the pod has a sidecar
+
+
+def read_environment(environment: Mapping[str, str]) -> tuple[Run, Pod]:
+    """What a pod was started with: PODFOLD_RUN, and a variable for each field of `Pod`."""
+    names = {field: f"PODFOLD_{field.upper()}" for field in Pod.__struct_fields__}
+    values = {field: environment[name] for field, name in names.items() if name in environment}
+    return Run.unpack(environment["PODFOLD_RUN"]), msgspec.convert(values, Pod, strict=False)

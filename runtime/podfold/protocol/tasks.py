@@ -1,0 +1,214 @@
+"""Between a worker and the coordinator.
+
+POST /work takes a `Report` and answers with `Orders`. The coordinator holds its answer until it
+has news or `POLL_SECONDS` have passed, and the worker hangs up as soon as it has news itself.
+"""
+
+from typing import Literal
+
+from podfold.protocol.run import Message, Role
+
+POLL_SECONDS = 2.0
+
+
+class StepShape(Message, frozen=True):
+    """All that the coordinator knows of a step. Steps run in order; the last writes the output."""
+
+    label: str  # for people: "map(words) -> reduce(total)"
+    sources: list[str | int]  # for each branch, an input's name or an earlier step's index
+    shuffles: bool  # false for a map-only step
+    ranged: bool = False  # a total sort, whose partitions come from a sample
+    partitions: int | None = None  # set where the program itself decides
+
+
+class Entry(Message, frozen=True):
+    """A file or an object."""
+
+    url: str
+    size: int
+    etag: str  # changes whenever the content does
+    node: str | None = None  # for node://, whose disk it is on
+
+
+class Piece(Message, frozen=True):
+    """The records of one file that belong to a byte range."""
+
+    file: Entry
+    start: int
+    end: int
+
+
+class Split(Message, frozen=True):
+    """One map task's input. Its pieces all lie on the same node, or on none."""
+
+    branch: int  # an index into the step's sources
+    pieces: list[Piece]
+
+
+class Upload(Message, frozen=True):
+    """A whole file that no reader sees until it is published."""
+
+    url: str
+    attempt: str
+    size: int
+    handle: str  # the multipart upload's ID, or the staged file's path
+    tags: list[str]  # the parts' ETags, or the staged file's
+
+
+# --- What tasks produce
+
+
+class Listing(Message, frozen=True, tag=True):
+    files: list[Entry]
+
+
+class Finding(Message, frozen=True, tag=True):
+    """A survey's or a sample's result, which the coordinator passes on without reading."""
+
+    data: bytes
+
+
+class Held(Message, frozen=True, tag=True):
+    """A map output on its worker's disk. It counts only once a bundle has taken it in."""
+
+    size: int
+
+
+class Bundle(Message, frozen=True, tag=True):
+    """Map outputs in one indexed file: in the store, or at an http:// URL on a sidecar."""
+
+    url: str
+    size: int
+
+
+class Stored(Message, frozen=True, tag=True):
+    """A task's records for later steps, in scratch, cut into pieces that can be read alone."""
+
+    pieces: list[Piece]
+
+
+class Part(Message, frozen=True, tag=True):
+    """A part of the job's output."""
+
+    # None when there is no file: a table without rows cannot know its columns, so the
+    # coordinator writes it from the other parts' schema.
+    upload: Upload | None
+    schema: bytes | None = None
+
+
+Product = Listing | Finding | Held | Bundle | Stored | Part
+
+
+# --- Tasks
+
+
+class ListTask(Message, frozen=True, tag=True):
+    """List a node:// input on the worker's own node. Produces a `Listing`."""
+
+    input: str
+    node: str
+
+
+class SurveyTask(Message, frozen=True, tag=True):
+    """Find where records can start in a piece of a large CSV file. Produces a `Finding`."""
+
+    input: str
+    piece: Piece
+
+
+class SampleTask(Message, frozen=True, tag=True):
+    """Draw about `count` of the keys that a split maps to. Produces a `Finding`."""
+
+    step: int
+    split: Split
+    count: int
+
+
+class MapTask(Message, frozen=True, tag=True):
+    """Produces `Held`; in a map-only step `Stored` or a `Part`."""
+
+    step: int
+    index: int
+    split: Split
+    partitions: int  # 0 in a map-only step
+    cuts: bytes = b""  # a ranged step's partition bounds
+
+
+class BundleTask(Message, frozen=True, tag=True):
+    """Make a `Bundle` of map outputs that this worker holds."""
+
+    step: int
+    held: list[str]  # their attempts
+    partitions: int
+
+
+class ReduceTask(Message, frozen=True, tag=True):
+    """Produces `Stored` or a `Part`."""
+
+    step: int
+    index: int
+    partitions: int
+    bundles: list[Bundle]
+
+
+Task = ListTask | SurveyTask | SampleTask | MapTask | BundleTask | ReduceTask
+
+
+class Assignment(Message, frozen=True):
+    attempt: str  # unique in the run, across coordinators too, and safe as a file name
+    task: Task
+    sidecar: str | None = None  # host:port that serves the task's files, if on another node
+
+
+class Success(Message, frozen=True, tag=True):
+    attempt: str
+    product: Product
+    counters: dict[str, int] = {}
+    user_counters: dict[str, int] = {}
+    hot_keys: list[tuple[str, int]] = []  # a map's commonest keys as text, with estimated counts
+    bad_records_url: str | None = None  # skipped records, as JSON Lines in scratch
+
+
+class Failure(Message, frozen=True, tag=True):
+    attempt: str
+    # final: fails the job. charged: counts against maxAttempts. unavailable: the store or a
+    # sidecar did not answer; free. lost: `lost` names a bundle's URL, or a held map attempt,
+    # that is missing or corrupt; free, and its maps run again.
+    kind: Literal["final", "charged", "unavailable", "lost"]
+    reason: str  # a word for the job's condition: UserCode, Data, Storage, OutOfMemory, ...
+    message: str
+    log: str = ""  # the end of what the attempt printed
+    lost: str = ""
+
+
+Result = Success | Failure
+
+
+class Running(Message, frozen=True):
+    attempt: str
+    fraction: float = 0  # of its work done
+    pulse: int = 0  # changes whenever the attempt makes any progress
+
+
+class Report(Message, frozen=True):
+    """All that a worker has. A result is repeated until `Orders` have answered it."""
+
+    pod: str
+    incarnation: str  # new when the pod's container restarts, which loses all but its bundles
+    sequence: int  # grows with each report, so that an overtaken one is ignored
+    node: str
+    role: Role | None
+    slots: int
+    sidecar: str | None = None  # host:port
+    running: list[Running] = []
+    results: list[Result] = []
+
+
+class Orders(Message, frozen=True):
+    """All that the coordinator wants of a worker."""
+
+    start: list[Assignment] = []  # repeated until a report shows them
+    # Attempts to keep running, and those whose held output or sidecar bundle is still needed.
+    # The worker stops or deletes every other one that it reported before.
+    keep: list[str] = []
+    dismissed: bool = False

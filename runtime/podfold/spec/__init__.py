@@ -1,0 +1,27 @@
+"""The manifest's types. They validate a local run and generate the cluster's CRD."""
+
+from podfold.spec.base import parse_quantity
+from podfold.spec.data import Input, Output
+from podfold.spec.job import Combine, JobSpec, Locality, Pods, Shuffle, Storage
+from podfold.spec.manifest import GROUP, KIND, PLURAL, VERSION, Manifest, load_manifest, parse_spec
+from podfold.spec.streaming import Streaming
+
+__all__ = [
+    "GROUP",
+    "KIND",
+    "PLURAL",
+    "VERSION",
+    "Combine",
+    "Input",
+    "JobSpec",
+    "Locality",
+    "Manifest",
+    "Output",
+    "Pods",
+    "Shuffle",
+    "Storage",
+    "Streaming",
+    "load_manifest",
+    "parse_quantity",
+    "parse_spec",
+]

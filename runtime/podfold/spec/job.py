@@ -1,0 +1,196 @@
+"""A job's `spec`: what is computed, and what the job may use."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta
+
+from podfold.spec.base import Quantity, Section, check_size, parse_quantity
+from podfold.spec.data import Input, Output
+from podfold.spec.streaming import Streaming
+
+MAX_PARTITIONS = 10_000
+
+
+class Shuffle(Section, frozen=True):
+    """How map output reaches the reducers."""
+
+    mode: Annotated[
+        Literal["ObjectStore", "Sidecar"],
+        Meta(description="Through the store, or straight from the mapper pods' disks."),
+    ] = "ObjectStore"
+    partitions: Annotated[
+        Annotated[int, Meta(ge=1, le=MAX_PARTITIONS)] | None,
+        Meta(description="Reduce tasks, and so part files. Unset, chosen from the input's size."),
+    ] = None
+    compression: Annotated[
+        Literal["lz4", "zstd", "none"], Meta(description="The codec of spills and bundles.")
+    ] = "lz4"
+    sort_buffer: Annotated[
+        Quantity | None,
+        Meta(description="A task's sorting memory, 64Ki to 1Gi. Unset, sized from its memory."),
+    ] = None
+    spill_percent: Annotated[
+        int, Meta(ge=1, le=100, description="How full the sort buffer is when it spills.")
+    ] = 80
+    merge_factor: Annotated[
+        int, Meta(ge=2, le=1000, description="The most sorted runs that one merge reads.")
+    ] = 64
+
+    def __post_init__(self) -> None:
+        check_size("sortBuffer", self.sort_buffer, "64Ki", "1Gi")
+
+
+class Combine(Section, frozen=True):
+    """When combiners and aggregators run before the reducer."""
+
+    mode: Annotated[
+        Literal["Auto", "Always", "Never"],
+        Meta(description="Auto steps aside while combining removes almost nothing."),
+    ] = "Auto"
+    min_spills: Annotated[
+        int, Meta(ge=1, description="Spills from which a map task's final merge combines again.")
+    ] = 3
+    per_node: Annotated[
+        bool, Meta(description="Combine a node's map outputs before they cross the network.")
+    ] = True
+
+
+class Storage(Section, frozen=True):
+    """The S3 store. Defaults come from the chart, or locally from the AWS_* variables."""
+
+    endpoint: Annotated[
+        str | None, Meta(description="The store's URL, such as http://store:8333. Unset, AWS.")
+    ] = None
+    region: Annotated[str | None, Meta(description="The store's region.")] = None
+    scratch: Annotated[
+        str | None,
+        Meta(description="A folder for the journal and shuffle. Unset, the output's _podfold/."),
+    ] = None
+    secret_name: Annotated[
+        str | None,
+        Meta(
+            description="A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. Unset, the "
+            "service account's identity is used."
+        ),
+    ] = None
+
+
+class Resources(Section, frozen=True):
+    """A pod's compute resources. It runs one task per requested core, and at least one."""
+
+    requests: Annotated[
+        dict[str, Quantity | float], Meta(description="What the pod is promised.")
+    ] = {}
+    limits: Annotated[dict[str, Quantity | float], Meta(description="What it may not pass.")] = {}
+
+    def __post_init__(self) -> None:
+        for amount in (*self.requests.values(), *self.limits.values()):
+            parse_quantity(amount)
+
+
+class Pods(Section, frozen=True):
+    """The pods of one role."""
+
+    replicas: Annotated[int, Meta(ge=1, le=5000, description="The most pods at once.")] = 8
+    resources: Resources = Resources()
+
+    @property
+    def slots(self) -> int:
+        """Tasks that one pod runs at once. As in Kubernetes, a limit stands in for a request."""
+        cores = self.resources.requests.get("cpu", self.resources.limits.get("cpu", 1))
+        return max(1, int(parse_quantity(cores)))
+
+
+class Locality(Section, frozen=True):
+    """How map tasks are kept near their data."""
+
+    wait_seconds: Annotated[
+        float,
+        Meta(ge=0, description="How long a split waits for its node, and again for its rack."),
+    ] = 3
+    rack_label: Annotated[str, Meta(description="The node label that names a rack.")] = (
+        "topology.kubernetes.io/zone"
+    )
+    node_timeout_seconds: Annotated[
+        int, Meta(ge=1, description="How long the job waits for a node that holds its input.")
+    ] = 600
+
+
+class JobSpec(Section, frozen=True):
+    """What to compute, where the data is, and what the job may use."""
+
+    inputs: Annotated[
+        dict[str, Input],
+        Meta(min_length=1, max_length=64, description="The inputs, by the names that job() takes."),
+    ]
+    output: Output
+    code: Annotated[
+        str | None, Meta(description="Python source that defines the function job().")
+    ] = None
+    module: Annotated[
+        str | None,
+        Meta(
+            description="A module that defines job(): in the image, in configMap, or for a local "
+            "run beside the manifest."
+        ),
+    ] = None
+    streaming: Streaming | None = None
+    config_map: Annotated[
+        str | None,
+        Meta(
+            description="A ConfigMap whose files are the working directory and on the Python path."
+        ),
+    ] = None
+    params: Annotated[
+        dict[str, str], Meta(description="Strings for the keyword-only parameters of job().")
+    ] = {}
+    files: Annotated[
+        dict[str, str],
+        Meta(description="URLs of side files. job() gets a local path by the same keyword."),
+    ] = {}
+    requirements: Annotated[
+        list[str], Meta(description="pip requirements, installed once in each pod.")
+    ] = []
+    shuffle: Shuffle = Shuffle()
+    combine: Combine = Combine()
+    storage: Storage = Storage()
+    locality: Locality = Locality()
+    mapper: Pods = Pods()
+    reducer: Pods = Pods()
+    image: Annotated[
+        str | None, Meta(description="An image with podfold in it. Unset, the chart's.")
+    ] = None
+    pod_template: Annotated[
+        dict[str, Any] | None,
+        Meta(description="A partial pod, with metadata and spec, merged into all of the job's."),
+    ] = None
+    max_attempts: Annotated[
+        int, Meta(ge=1, le=100, description="How often one task may fail before the job does.")
+    ] = 4
+    max_bad_records: Annotated[
+        int,
+        Meta(ge=0, description="Input records that may be skipped as unreadable or unmappable."),
+    ] = 0
+    task_timeout_seconds: Annotated[
+        int, Meta(ge=0, description="How long an attempt may make no progress; 0 is for ever.")
+    ] = 600
+    speculation: Annotated[
+        bool, Meta(description="Start a second attempt of a task that lags behind.")
+    ] = True
+    suspend: Annotated[
+        bool, Meta(description="Free all pods and keep finished work, until set to false.")
+    ] = False
+    active_deadline_seconds: Annotated[
+        Annotated[int, Meta(ge=1)] | None,
+        Meta(description="How long a run may take, not counting suspension. Unset, for ever."),
+    ] = None
+    startup_deadline_seconds: Annotated[
+        int, Meta(ge=1, description="How long a run may be unable to start its pods.")
+    ] = 600
+    run_id: Annotated[str | None, Meta(description="Change it to run the job again.")] = None
+
+    def __post_init__(self) -> None:
+        if sum(way is not None for way in (self.code, self.module, self.streaming)) != 1:
+            raise ValueError("set exactly one of `code`, `module` and `streaming`")
+        if shared := self.params.keys() & self.files.keys():
+            raise ValueError(f"`params` and `files` both have {min(shared)!r}; rename one")

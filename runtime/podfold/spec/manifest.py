@@ -1,0 +1,95 @@
+"""Reading a manifest, with errors that name the field and what to write instead."""
+
+import difflib
+import re
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+import msgspec
+import msgspec.inspect
+
+from podfold.errors import ManifestError
+from podfold.spec.base import Section
+from podfold.spec.job import JobSpec
+
+GROUP = "mapreduce.podfold"
+VERSION = "v1alpha1"
+KIND = "MapReduceJob"
+PLURAL = "mapreducejobs"
+
+T = TypeVar("T")
+
+
+class Manifest(Section, frozen=True):
+    api_version: Literal["mapreduce.podfold/v1alpha1"]
+    kind: Literal["MapReduceJob"]
+    spec: JobSpec
+    metadata: dict[str, Any] = {}
+    # Accepted so that the output of `kubectl get -o yaml` runs as it is.
+    status: dict[str, Any] = {}
+
+
+def load_manifest(path: Path) -> Manifest:
+    """The one job in a YAML file. Other resources in the file are for the cluster."""
+    import yaml  # Pods get their spec as JSON and are spared this import.
+
+    try:
+        with path.open("rb") as file:
+            documents = [each for each in yaml.safe_load_all(file) if each is not None]
+    except OSError as error:
+        raise ManifestError(f"cannot read the manifest {path}: {error.strerror}") from None
+    except yaml.YAMLError as error:
+        raise ManifestError(f"{path} is not valid YAML: {error}") from None
+    if len(documents) != 1:
+        documents = [doc for doc in documents if isinstance(doc, dict) and doc.get("kind") == KIND]
+    if len(documents) != 1:
+        raise ManifestError(f"{path} has {len(documents)} {KIND} resources; keep exactly one")
+    return _convert(documents[0], Manifest, where=f"{path}: ", root="")
+
+
+def parse_spec(spec: object) -> JobSpec:
+    """The `spec` of a resource, from plain dicts and lists."""
+    return _convert(spec, JobSpec, where="", root="spec")
+
+
+def _convert(value: object, kind: type[T], *, where: str, root: str) -> T:
+    try:
+        return msgspec.convert(value, kind)
+    except msgspec.ValidationError as error:
+        problem, _, path = str(error).partition(" - at `$")
+        path = path.rstrip("`")
+        field = (root + path).replace("[...]", ".*").lstrip(".")
+        hint = _hint(problem, _type_at(kind, path))
+        raise ManifestError(f"{where}{field or 'the manifest'}: {problem}{hint}") from None
+
+
+def _type_at(kind: type, path: str) -> msgspec.inspect.Type:
+    found = msgspec.inspect.type_info(kind)
+    for name in re.findall(r"\w+|\[\.\.\.\]", path):
+        if isinstance(found, msgspec.inspect.DictType):
+            found = _bare(found.value_type)
+        elif isinstance(found, msgspec.inspect.StructType):
+            found = next((_bare(f.type) for f in found.fields if f.encode_name == name), found)
+    return found
+
+
+def _bare(found: msgspec.inspect.Type) -> msgspec.inspect.Type:
+    """A field's type without its description and its `| None`."""
+    if isinstance(found, msgspec.inspect.Metadata):
+        return _bare(found.type)
+    if isinstance(found, msgspec.inspect.UnionType):
+        return _bare(found.types[0])
+    return found
+
+
+def _hint(problem: str, expected: msgspec.inspect.Type) -> str:
+    if isinstance(expected, msgspec.inspect.LiteralType):
+        return f"; use one of {', '.join(map(str, expected.values))}"
+    if problem.startswith("Expected `str") and re.search("got `(int|float|bool|date)", problem):
+        return "; put the value in quotes"
+    unknown = re.search("unknown field `(.*)`", problem)
+    if unknown and isinstance(expected, msgspec.inspect.StructType):
+        names = [field.encode_name for field in expected.fields]
+        close = difflib.get_close_matches(unknown[1], names, n=1)
+        return f"; did you mean `{close[0]}`?" if close else f"; the fields are {', '.join(names)}"
+    return ""

@@ -1,0 +1,10 @@
+"""Files, S3 objects and sidecars behind one interface, addressed by URL.
+
+A URL is `s3://`, `pvc://`, `node://`, a sidecar's `http://`, or an absolute path. Nothing in it
+is escaped: a space or a percent sign is part of the name.
+"""
+
+from podfold.store.base import Blob, Store, Writer
+from podfold.store.routing import open_store
+
+__all__ = ["Blob", "Store", "Writer", "open_store"]

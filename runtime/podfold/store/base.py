@@ -1,0 +1,112 @@
+"""What a store offers. Any call may raise `StoreUnavailable`, and can then be repeated."""
+
+import io
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, BinaryIO
+
+from podfold.protocol.tasks import Entry, Upload
+
+if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer
+
+
+class Writer(io.RawIOBase):
+    """A file on its way to a URL. Closing it only drops what `finish` has not handed over."""
+
+    size = 0
+
+    def writable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self.size
+
+    @abstractmethod
+    def write(self, data: "ReadableBuffer", /) -> int: ...
+
+    @abstractmethod
+    def finish(self) -> Upload:
+        """Make the content durable, but leave it to be published by someone else."""
+
+    @abstractmethod
+    def save(self, *, durable: bool) -> Entry:
+        """Make the file visible now. Only for a URL that no other attempt writes."""
+
+
+class Store(ABC):
+    @abstractmethod
+    def stat(self, url: str) -> Entry | None:
+        """The file at exactly this URL; None for a folder or for nothing."""
+
+    @abstractmethod
+    def list(self, folder: str) -> Iterator[Entry]:
+        """Every file below a folder, at any depth and in any order."""
+
+    @abstractmethod
+    def open(
+        self, url: str, start: int = 0, end: int | None = None, *, etag: str | None = None
+    ) -> BinaryIO:
+        """Stream a byte range. Raises `NotFound`, or `Conflict` if the ETag is another."""
+
+    def read(
+        self, url: str, start: int = 0, end: int | None = None, *, etag: str | None = None
+    ) -> bytes:
+        with self.open(url, start, end, etag=etag) as stream:
+            return stream.read()
+
+    @abstractmethod
+    def put(
+        self, url: str, data: bytes, *, if_absent: bool = False, if_match: str | None = None
+    ) -> str:
+        """Write a small file durably and whole, and return its ETag. Raises `Conflict`."""
+
+    @abstractmethod
+    def delete(self, url: str, *, if_match: str | None = None) -> None:
+        """Remove a file, unless it is gone already or has another ETag."""
+
+    @abstractmethod
+    def remove_folder(self, folder: str) -> None:
+        """Remove everything below a folder."""
+
+    @abstractmethod
+    def prune(self, folder: str) -> None:
+        """Remove a folder and its subfolders where they hold no file."""
+
+    @abstractmethod
+    def create(self, url: str, attempt: str) -> Writer:
+        """Start a file of any size."""
+
+    @abstractmethod
+    def publish(self, upload: Upload, *, replacing: str | None = None) -> None:
+        """Put an upload where there is nothing, or the file with the ETag `replacing`.
+
+        Publishing twice is harmless. Any other file in its place raises `Conflict`.
+        """
+
+    @abstractmethod
+    def abort_uploads(self, folder: str) -> None:
+        """Drop all unpublished uploads below a folder, so hold the folder's claim first."""
+
+
+@dataclass(frozen=True)
+class Blob:
+    """One version of one file. Reading it after it has changed raises `Conflict`."""
+
+    store: Store
+    entry: Entry
+    url: str  # where this process reaches it, which is a sidecar for another node's file
+
+    @property
+    def name(self) -> str:
+        """The file as people know it."""
+        if self.entry.node is None:
+            return self.entry.url
+        return self.entry.url.replace("node://", f"node://{self.entry.node}", 1)
+
+    def open(self, start: int = 0, end: int | None = None) -> BinaryIO:
+        return self.store.open(self.url, start, end, etag=self.entry.etag)
+
+    def read(self, start: int = 0, end: int | None = None) -> bytes:
+        return self.store.read(self.url, start, end, etag=self.entry.etag)
