@@ -43,9 +43,8 @@ class Input(Section, frozen=True):
         Meta(description="Types of columns, such as int64. A CSV field without one is a string."),
     ] = {}
     delimiter: Annotated[
-        str | None,
-        Meta(min_length=1, max_length=1, description="What separates CSV fields. Unset, a comma."),
-    ] = None
+        str, Meta(min_length=1, max_length=1, description="What separates CSV fields.")
+    ] = ","
     skip_rows: Annotated[
         int, Meta(ge=0, description="Lines to skip at the top of every file, above any header.")
     ] = 0
