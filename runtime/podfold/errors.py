@@ -27,6 +27,14 @@ class NotFound(JobError):
 class Conflict(JobError):
     """A conditional read or write found other content than it expected."""
 
+    @classmethod
+    def changed(cls, url: str) -> "Conflict":
+        return cls(f"{url} changed while the job ran; run it again once nothing writes to it")
+
+
+class DiskFull(JobError):
+    """There is no room to write. Another node may have some, so `maxAttempts` applies."""
+
 
 class CorruptData(JobError):
     """A spill or shuffle file fails its checksum, so whatever wrote it runs again."""

@@ -1,0 +1,245 @@
+"""A file system as a store.
+
+A file is written under a unique name in `_podfold/uploads/` and then linked to its own name.
+`link` fails if that name exists, which is the conditional write that the commit rests on.
+"""
+
+import contextlib
+import errno
+import fcntl
+import io
+import os
+import shutil
+import stat
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, BinaryIO
+
+from podfold.errors import Conflict, DiskFull, JobError, NotFound, StoreUnavailable
+from podfold.protocol.tasks import Entry, Upload
+from podfold.store.base import Store, Writer
+
+if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer, WriteableBuffer
+
+UPLOADS = "_podfold/uploads"
+
+
+def etag_of(status: os.stat_result) -> str:
+    return f"{status.st_ino:x}-{status.st_size:x}-{status.st_mtime_ns:x}"
+
+
+@contextlib.contextmanager
+def _explained(action: str, url: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        message = f"cannot {action} {url}: {error.strerror}"
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise DiskFull(f"{message}; free some space or use a larger volume") from None
+        if error.errno in (errno.ESTALE, errno.ETIMEDOUT):
+            raise StoreUnavailable(message) from None
+        kind = NotFound if error.errno == errno.ENOENT else JobError
+        raise kind(f"{message}; check the path and its permissions") from None
+
+
+class FileStore(Store):
+    def __init__(self, locate: Callable[[str], str] = str) -> None:
+        """`locate` gives a URL's path on this machine."""
+        self._locate = locate
+
+    def stat(self, url: str) -> Entry | None:
+        with _explained("read", url), contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            status = os.stat(self._locate(url))
+            if not stat.S_ISDIR(status.st_mode):
+                return Entry(url, status.st_size, etag_of(status))
+        return None
+
+    def list(self, folder: str) -> Iterator[Entry]:
+        folder = folder.rstrip("/")
+        found = []
+        with _explained("list", folder), contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            found = [*os.scandir(self._locate(f"{folder}/"))]
+        for item in found:
+            url = f"{folder}/{item.name}"
+            if item.is_dir(follow_symlinks=False):
+                if not url.endswith(f"/{UPLOADS}"):
+                    yield from self.list(url)
+                continue
+            # A broken link, or one to a folder, is listed as itself: reading it then fails, which
+            # is better than leaving data out unnoticed or walking out of the folder.
+            with _explained("list", url), contextlib.suppress(FileNotFoundError):
+                status = item.stat(follow_symlinks=item.is_file())
+                yield Entry(url, status.st_size, etag_of(status))
+
+    def open(
+        self, url: str, start: int = 0, end: int | None = None, *, etag: str | None = None
+    ) -> BinaryIO:
+        with _explained("read", url):
+            return io.BufferedReader(_Range(url, io.FileIO(self._locate(url)), start, end, etag))
+
+    def put(
+        self, url: str, data: bytes, *, if_absent: bool = False, if_match: str | None = None
+    ) -> str:
+        with self.create(url, "put") as writer:
+            writer.write(data)
+            upload = writer.finish()
+        staged, path = self._locate(upload.handle), self._locate(url)
+        with _explained("write", url):
+            try:
+                os.makedirs(os.path.dirname(path), exist_ok=True)
+                if if_absent:
+                    self.publish(upload)
+                    return upload.tags[0]
+                with contextlib.nullcontext() if if_match is None else _locked(url, path, if_match):
+                    os.replace(staged, path)
+                _sync_folder(path)
+                return upload.tags[0]
+            finally:
+                _unlink(staged)
+
+    def delete(self, url: str, *, if_match: str | None = None) -> None:
+        if if_match is None or self._etag(url) == if_match:
+            with _explained("remove", url):
+                _unlink(self._locate(url))
+
+    def remove_folder(self, folder: str) -> None:
+        shutil.rmtree(self._locate(folder), ignore_errors=True)
+
+    def prune(self, folder: str) -> None:
+        for path, _, _ in os.walk(self._locate(folder), topdown=False):
+            with contextlib.suppress(OSError):
+                os.rmdir(path)
+
+    def create(self, url: str, attempt: str) -> Writer:
+        head, own, _ = url.rpartition("/_podfold/")
+        staged = f"{head if own else url.rpartition('/')[0]}/{UPLOADS}/{os.urandom(8).hex()}"
+        upload = Upload(url, attempt, 0, staged, [])
+        return _FileWriter(upload, self._locate(staged), self._locate(url))
+
+    def publish(self, upload: Upload, *, replacing: str | None = None) -> None:
+        staged, path = self._locate(upload.handle), self._locate(upload.url)
+        with _explained("write", upload.url):
+            # Whoever comes second fails here, and finds below that the work is done.
+            with contextlib.suppress(FileExistsError, FileNotFoundError):
+                if replacing is not None and self._etag(upload.url) == replacing:
+                    os.replace(staged, path)
+                else:
+                    os.link(staged, path)
+            if self._etag(upload.url) != upload.tags[0]:
+                raise Conflict(f"{upload.url} is not the file that this run wrote")
+            _sync_folder(path)
+
+    def abort_uploads(self, folder: str) -> None:
+        self.remove_folder(f"{folder.rstrip('/')}/{UPLOADS}")
+
+    def _etag(self, url: str) -> str | None:
+        entry = self.stat(url)
+        return None if entry is None else entry.etag
+
+
+class _Range(io.RawIOBase):
+    def __init__(
+        self, url: str, file: io.FileIO, start: int, end: int | None, etag: str | None
+    ) -> None:
+        self._url, self._file, self._end, self._etag = url, file, end, etag
+        self._position = file.seek(start)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: "WriteableBuffer", /) -> int:
+        room = None if self._end is None else max(0, self._end - self._position)
+        with _explained("read", self._url):
+            count = self._file.readinto(memoryview(buffer)[:room]) or 0
+        # Checked after every read, because a file can be rewritten in place.
+        if self._etag is not None and etag_of(os.fstat(self._file.fileno())) != self._etag:
+            raise Conflict.changed(self._url)
+        self._position += count
+        return count
+
+    def readall(self) -> bytes:
+        size = os.fstat(self._file.fileno()).st_size - self._position
+        if self._end is not None:
+            size = min(size, self._end - self._position)
+        return b"".join(iter(lambda: self.read(max(size, 1)), b""))
+
+    def close(self) -> None:
+        self._file.close()
+        super().close()
+
+
+class _FileWriter(Writer):
+    _file: BinaryIO | None = None
+
+    def __init__(self, upload: Upload, staged: str, path: str) -> None:
+        self._upload, self._staged, self._path = upload, staged, path
+        with _explained("write", upload.url):
+            os.makedirs(os.path.dirname(staged), exist_ok=True)
+            self._file = open(staged, "xb")  # noqa: SIM115
+
+    def write(self, data: "ReadableBuffer", /) -> int:
+        assert self._file is not None
+        with _explained("write", self._upload.url):
+            count = self._file.write(data)
+        self.size += count
+        return count
+
+    def finish(self) -> Upload:
+        etag = self._seal(durable=True)
+        return Upload(
+            self._upload.url, self._upload.attempt, self.size, self._upload.handle, [etag]
+        )
+
+    def save(self, *, durable: bool) -> Entry:
+        etag = self._seal(durable=durable)
+        with _explained("write", self._upload.url):
+            os.makedirs(os.path.dirname(self._path), exist_ok=True)
+            os.replace(self._staged, self._path)
+            if durable:
+                _sync_folder(self._path)
+        return Entry(self._upload.url, self.size, etag)
+
+    def _seal(self, *, durable: bool) -> str:
+        assert self._file is not None
+        with _explained("write", self._upload.url), self._file as file:
+            file.flush()
+            if durable:
+                os.fsync(file.fileno())
+            etag = etag_of(os.fstat(file.fileno()))
+        self._file = None
+        return etag
+
+    def close(self) -> None:
+        if self._file is not None:
+            _unlink(self._staged)
+            with contextlib.suppress(OSError):
+                self._file.close()
+            self._file = None
+        super().close()
+
+
+@contextlib.contextmanager
+def _locked(url: str, path: str, etag: str) -> Iterator[None]:
+    """Hold off other conditional writers while the file with this ETag is being replaced."""
+    with contextlib.ExitStack() as stack:
+        try:
+            fcntl.flock(stack.enter_context(open(path, "r+b")), fcntl.LOCK_EX)
+            unchanged = etag_of(os.stat(path)) == etag
+        except FileNotFoundError:
+            unchanged = False
+        if not unchanged:
+            raise Conflict(f"{url} was changed by someone else")
+        yield
+
+
+def _sync_folder(path: str) -> None:
+    folder = os.open(os.path.dirname(path), os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
+
+
+def _unlink(path: str) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(path)

@@ -1,0 +1,102 @@
+"""The store that a run uses: each URL goes to the backend for its scheme."""
+
+import os
+import threading
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from podfold.errors import JobError
+from podfold.protocol.run import NODE_FOLDER, PVC_FOLDER, Run
+from podfold.protocol.tasks import Entry, Upload
+from podfold.spec import Storage
+from podfold.store.base import Store, Writer
+from podfold.store.files import FileStore
+from podfold.store.sidecars import open_sidecar
+
+_s3_stores: dict[Storage, Store] = {}
+_s3_lock = threading.Lock()
+
+
+def open_store(run: Run, token: str = "") -> Store:
+    """Only sidecars ask for the run's `token`."""
+    return _Router(run, token)
+
+
+def s3_store(storage: Storage) -> Store:
+    """One for each process and its forks: importing and building it takes 0.4 s."""
+    with _s3_lock:
+        if storage not in _s3_stores:
+            from podfold.store.s3 import S3Store
+
+            _s3_stores[storage] = S3Store(storage)
+        return _s3_stores[storage]
+
+
+def local_path(run: Run, url: str) -> str:
+    """Where a URL that names a file lies in this pod, or on this machine."""
+    scheme, _, rest = url.partition("://")
+    local = run.local_folder is not None
+    if url.startswith("/"):
+        return url
+    if scheme == "node" and rest.startswith("/"):
+        return rest if local else _on_node(url, rest, run.node_paths)
+    if scheme == "pvc" and not local and ".." not in rest.split("/"):
+        return f"{PVC_FOLDER}/{rest}"
+    if scheme == "pvc" and local:
+        raise JobError(f"{url} exists only on a cluster; name a path with --input or --output")
+    raise JobError(f"cannot use {url}; write s3://BUCKET/path, pvc://CLAIM/path or node:///path")
+
+
+def _on_node(url: str, path: str, roots: list[str]) -> str:
+    resolved = os.path.realpath(NODE_FOLDER + path)
+    if not any(f"{resolved}/".startswith(f"{NODE_FOLDER}{root.rstrip('/')}/") for root in roots):
+        raise JobError(
+            f"{url} leads outside the chart's nodePaths ({', '.join(roots) or 'none'}), or is an "
+            "absolute symbolic link; name the files themselves, below one of those folders"
+        )
+    return resolved
+
+
+class _Router(Store):
+    def __init__(self, run: Run, token: str) -> None:
+        self._storage, self._token = run.spec.storage, token
+        self._files = FileStore(lambda url: local_path(run, url))
+
+    def _of(self, url: str) -> Store:
+        return s3_store(self._storage) if url.startswith("s3://") else self._files
+
+    def stat(self, url: str) -> Entry | None:
+        return self._of(url).stat(url)
+
+    def list(self, folder: str) -> Iterator[Entry]:
+        return self._of(folder).list(folder)
+
+    def open(
+        self, url: str, start: int = 0, end: int | None = None, *, etag: str | None = None
+    ) -> BinaryIO:
+        if url.startswith("http://"):
+            return open_sidecar(url, start, end, etag, self._token)
+        return self._of(url).open(url, start, end, etag=etag)
+
+    def put(
+        self, url: str, data: bytes, *, if_absent: bool = False, if_match: str | None = None
+    ) -> str:
+        return self._of(url).put(url, data, if_absent=if_absent, if_match=if_match)
+
+    def delete(self, url: str, *, if_match: str | None = None) -> None:
+        self._of(url).delete(url, if_match=if_match)
+
+    def remove_folder(self, folder: str) -> None:
+        self._of(folder).remove_folder(folder)
+
+    def prune(self, folder: str) -> None:
+        self._of(folder).prune(folder)
+
+    def create(self, url: str, attempt: str) -> Writer:
+        return self._of(url).create(url, attempt)
+
+    def publish(self, upload: Upload, *, replacing: str | None = None) -> None:
+        self._of(upload.url).publish(upload, replacing=replacing)
+
+    def abort_uploads(self, folder: str) -> None:
+        self._of(folder).abort_uploads(folder)

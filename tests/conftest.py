@@ -1,0 +1,80 @@
+import os
+import uuid
+from types import SimpleNamespace
+
+import hypothesis
+import pytest
+
+from podfold.protocol.run import Run
+from podfold.spec import Input, JobSpec, Output, Storage
+from podfold.store import open_store
+from seaweed import CREDENTIALS, Seaweed
+
+# No test may reach a real account: a forgotten endpoint meets a closed port on loopback.
+for name in [name for name in os.environ if name.startswith("AWS_")]:
+    del os.environ[name]
+os.environ |= CREDENTIALS | {
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "AWS_ENDPOINT_URL": "http://127.0.0.1:9",
+    "AWS_DEFAULT_REGION": "us-east-1",
+}
+
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=60,
+    suppress_health_check=list(hypothesis.HealthCheck),
+)
+hypothesis.settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if "s3" in item.fixturenames:
+            item.add_marker("s3")
+    if "soak" not in config.option.markexpr:
+        soak = [item for item in items if item.get_closest_marker("soak")]
+        config.hook.pytest_deselected(items=soak)
+        items[:] = [item for item in items if not item.get_closest_marker("soak")]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"CI skips nothing: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def seaweed(tmp_path_factory):
+    server = Seaweed(tmp_path_factory.mktemp("seaweed"))
+    yield server
+    server.stop()
+
+
+@pytest.fixture
+def s3(seaweed, monkeypatch):
+    """A fresh bucket, which the AWS_* variables lead to."""
+    bucket = f"test-{uuid.uuid4().hex[:12]}"
+    seaweed.client.create_bucket(Bucket=bucket)
+    monkeypatch.setenv("AWS_ENDPOINT_URL", seaweed.endpoint)
+    return SimpleNamespace(
+        url=f"s3://{bucket}", bucket=bucket, endpoint=seaweed.endpoint, client=seaweed.client
+    )
+
+
+@pytest.fixture(params=["files", pytest.param("s3", marks=pytest.mark.s3)])
+def folder_url(request, tmp_path):
+    if request.param == "files":
+        return str(tmp_path / "folder")
+    return f"{request.getfixturevalue('s3').url}/folder"
+
+
+@pytest.fixture
+def store(folder_url):
+    storage = Storage(endpoint=os.environ["AWS_ENDPOINT_URL"])
+    spec = JobSpec({"in": Input(folder_url)}, Output(folder_url), code="", storage=storage)
+    return open_store(Run("test", "test", spec, local_folder="/"))

@@ -1,0 +1,129 @@
+"""Files and S3 keep the same promises."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from podfold.errors import Conflict, JobError, NotFound, StoreUnavailable
+from podfold.spec import Storage
+from podfold.store.s3 import S3Store
+
+
+def staged(store, url, data):
+    with store.create(url, "attempt") as writer:
+        writer.write(data)
+        return writer.finish()
+
+
+def names(store, folder):
+    return sorted(entry.url.removeprefix(f"{folder}/") for entry in store.list(folder))
+
+
+@pytest.mark.parametrize("name", ["plain", "a b/é%20+?#.txt"])
+def test_ranges_are_cut_at_the_end_of_the_file(store, folder_url, name):
+    url = f"{folder_url}/{name}"
+    etag = store.put(url, b"0123456789")
+    assert [*store.list(folder_url)] == [store.stat(url)]
+    assert store.stat(url).etag == etag
+    ranges = [(0, None), (2, 5), (8, 99), (10, None), (12, 20), (3, 3)]
+    assert [store.read(url, *each, etag=etag) for each in ranges] == [
+        *(b"0123456789", b"234", b"89", b"", b"", b"")
+    ]
+
+
+def test_a_missing_file_and_a_folder_are_no_files(store, folder_url):
+    store.put(f"{folder_url}/a/b", b"")
+    assert store.read(f"{folder_url}/a/b") == b""
+    assert store.stat(f"{folder_url}/a") is None
+    assert names(store, f"{folder_url}/nothing") == []
+    with pytest.raises(NotFound):
+        store.read(f"{folder_url}/nothing")
+
+
+def test_reading_a_changed_file_fails(store, folder_url):
+    etag = store.put(f"{folder_url}/a", b"old")
+    store.put(f"{folder_url}/a", b"newer")
+    with pytest.raises(Conflict, match="changed while the job ran"):
+        store.read(f"{folder_url}/a", etag=etag)
+
+
+def test_one_of_several_creators_wins(store, folder_url):
+    def create(data):
+        try:
+            store.put(f"{folder_url}/a", data, if_absent=True)
+        except Conflict:
+            return None
+        return data
+
+    with ThreadPoolExecutor(3) as pool:
+        winners = [data for data in pool.map(create, [b"1", b"2", b"3"]) if data]
+    assert winners == [store.read(f"{folder_url}/a")]
+
+
+def test_a_stale_etag_neither_writes_nor_deletes(store, folder_url):
+    url = f"{folder_url}/a"
+    stale = store.put(url, b"first")
+    fresh = store.put(url, b"second", if_match=stale)
+    with pytest.raises(Conflict):
+        store.put(url, b"third", if_match=stale)
+    store.delete(url, if_match=stale)
+    assert store.read(url) == b"second"
+    store.delete(url, if_match=fresh)
+    with pytest.raises(Conflict):
+        store.put(url, b"fourth", if_match=fresh)
+    assert names(store, folder_url) == []
+
+
+@pytest.mark.parametrize("size", [0, 5, 17 << 20])
+def test_an_upload_is_invisible_until_published_and_a_loser_cannot_follow(store, folder_url, size):
+    url, data = f"{folder_url}/part", os.urandom(size)
+    with store.create(url, "attempt") as writer:
+        for start in range(0, size, 1 << 20):
+            writer.write(data[start : start + (1 << 20)])
+        winner = writer.finish()
+    loser = staged(store, url, b"loser")
+    assert names(store, folder_url) == []
+    store.publish(winner)
+    store.publish(winner)
+    with pytest.raises(Conflict):
+        store.publish(loser)
+    assert store.read(url) == data
+
+
+def test_replacing_takes_only_the_expected_file(store, folder_url):
+    url = f"{folder_url}/part"
+    old = store.put(url, b"old")
+    new, late = staged(store, url, b"new"), staged(store, url, b"late")
+    store.publish(new, replacing=old)
+    store.publish(new, replacing=old)
+    with pytest.raises(Conflict):
+        store.publish(late, replacing=old)
+    assert store.read(url) == b"new"
+
+
+def test_an_aborted_upload_cannot_be_published(store, folder_url):
+    upload = staged(store, f"{folder_url}/part", b"data")
+    store.abort_uploads(folder_url)
+    with pytest.raises(Conflict):
+        store.publish(upload)
+    assert names(store, folder_url) == []
+
+
+def test_removing_a_folder_spares_its_look_alike(store, folder_url):
+    store.put(f"{folder_url}/a/1", b"")
+    with store.create(f"{folder_url}/ab/1", "attempt") as writer:
+        writer.write(b"kept")
+        assert writer.save(durable=False) == store.stat(f"{folder_url}/ab/1")
+    store.remove_folder(f"{folder_url}/a")
+    assert names(store, folder_url) == ["ab/1"]
+
+
+def test_s3_errors_name_what_to_change(s3, monkeypatch):
+    with pytest.raises(JobError, match="no such bucket"):
+        names(S3Store(Storage(endpoint=s3.endpoint)), "s3://absent/a")
+    with pytest.raises(StoreUnavailable, match=r"storage\.endpoint"):
+        S3Store(Storage(endpoint="http://127.0.0.1:9")).stat(f"{s3.url}/a")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
+    with pytest.raises(JobError, match=r"access denied.*storage\.secretName"):
+        names(S3Store(Storage(endpoint=s3.endpoint)), s3.url)

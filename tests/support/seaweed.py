@@ -1,0 +1,79 @@
+"""A real SeaweedFS on loopback."""
+
+import os
+import socket
+import subprocess
+import time
+from pathlib import Path
+
+import boto3
+import botocore.config
+import botocore.exceptions
+import pytest
+
+CREDENTIALS = {"AWS_ACCESS_KEY_ID": "podfold-test", "AWS_SECRET_ACCESS_KEY": "podfold-test-secret"}
+TESTCLUSTER = Path(__file__).parents[2] / "tools" / "testcluster"
+
+
+def free_ports(count):
+    """Ports below the ephemeral range that are free, as is each one plus 10,000 (for gRPC)."""
+    ports = []
+    for port in range(12_000 + os.getpid() % 900 * 10, 22_000):
+        try:
+            for each in (port, port + 10_000):
+                socket.create_server(("127.0.0.1", each)).close()
+        except OSError:
+            continue
+        ports.append(port)
+        if len(ports) == count:
+            return ports
+    raise RuntimeError("no free ports")
+
+
+class Seaweed:
+    def __init__(self, folder):
+        found = subprocess.run([TESTCLUSTER, "weed"], capture_output=True, text=True)
+        if found.returncode:
+            pytest.skip(f"SeaweedFS cannot be had here: {found.stderr.strip()[-300:]}")
+        s3, master, volume, filer = free_ports(4)
+        self.endpoint = f"http://127.0.0.1:{s3}"
+        with (folder / "log").open("wb") as log:
+            self.process = subprocess.Popen(
+                [
+                    *(found.stdout.strip(), "server", f"-dir={folder}", "-ip=127.0.0.1"),
+                    *("-ip.bind=127.0.0.1", "-master.telemetry=false", "-volume.max=2000"),
+                    *("-master.volumeSizeLimitMB=1024", "-master.volumePreallocate=false"),
+                    *("-s3", "-s3.port.iceberg=0", f"-s3.port={s3}", f"-master.port={master}"),
+                    *(f"-volume.port={volume}", f"-filer.port={filer}"),
+                ],
+                env=os.environ | CREDENTIALS,
+                stdout=log,
+                stderr=log,
+            )
+        self.client = boto3.client(
+            "s3",
+            endpoint_url=self.endpoint,
+            region_name="us-east-1",
+            aws_access_key_id=CREDENTIALS["AWS_ACCESS_KEY_ID"],
+            aws_secret_access_key=CREDENTIALS["AWS_SECRET_ACCESS_KEY"],
+            config=botocore.config.Config(retries={"total_max_attempts": 1}),
+        )
+        self._wait_until_writable()
+
+    def _wait_until_writable(self):
+        deadline = time.monotonic() + 90
+        while True:
+            try:
+                if not self.client.list_buckets()["Buckets"]:
+                    self.client.create_bucket(Bucket="probe")
+                self.client.put_object(Bucket="probe", Key="probe", Body=b"x" * 4096)
+                return
+            except (botocore.exceptions.BotoCoreError, botocore.exceptions.ClientError):
+                if time.monotonic() > deadline or self.process.poll() is not None:
+                    self.stop()
+                    raise
+                time.sleep(0.2)
+
+    def stop(self):
+        self.process.kill()
+        self.process.wait()
