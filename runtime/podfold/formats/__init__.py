@@ -1,0 +1,42 @@
+"""Users' files, in and out: text, CSV, JSON Lines and Parquet.
+
+    list_input -> cut_files -> (survey, align_pieces) -> pack_pieces      plan the splits
+    read_split, read_lines                                                read one
+    open_writer -> common_schema -> empty_part                            write the parts
+
+A format's module is imported on first use, so that a text job never loads pyarrow.
+"""
+
+from podfold.formats.fields import text_of
+from podfold.formats.lines import read_lines, whole_lines
+from podfold.formats.listing import covers, list_input
+from podfold.formats.parts import Closed, PartWriter
+from podfold.formats.reading import fetch_ahead, read_split
+from podfold.formats.source import BadRecord, Chunk
+from podfold.formats.splits import align_pieces, cut_files, needs_survey, pack_pieces, survey
+from podfold.formats.text import TextWriter
+from podfold.formats.writing import common_schema, empty_part, open_writer, part_name
+
+__all__ = [
+    "BadRecord",
+    "Chunk",
+    "Closed",
+    "PartWriter",
+    "TextWriter",
+    "align_pieces",
+    "common_schema",
+    "covers",
+    "cut_files",
+    "empty_part",
+    "fetch_ahead",
+    "list_input",
+    "needs_survey",
+    "open_writer",
+    "pack_pieces",
+    "part_name",
+    "read_lines",
+    "read_split",
+    "survey",
+    "text_of",
+    "whole_lines",
+]

@@ -1,0 +1,71 @@
+"""Lines to Arrow columns and back, a buffer at a time."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from podfold.formats.fields import text_of
+
+
+def split_lines(block: bytes) -> pa.RecordBatch:
+    """Valid UTF-8 lines that each end in LF, as the column `line`."""
+    ends = np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n"))
+    offsets = np.zeros(len(ends) + 1, np.int32)
+    offsets[1:] = ends - np.arange(len(ends))
+    content = pa.py_buffer(block.replace(b"\n", b""))
+    lines = pa.StringArray.from_buffers(len(ends), pa.py_buffer(offsets), content)
+    return pa.RecordBatch.from_arrays([lines], ["line"])
+
+
+def is_pairs(batch: pa.RecordBatch) -> bool:
+    return sorted(batch.schema.names) == ["key", "value"]
+
+
+def is_text(type: pa.DataType) -> bool:
+    return type in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def render(column: pa.Array) -> pa.Array:
+    """What `text_of` gives for each value, as a binary column. Nulls stay null."""
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    kind = column.type
+    if pa.types.is_integer(kind) or kind in (pa.bool_(), pa.date32()):
+        return column.cast(pa.string()).cast(pa.binary())
+    if is_text(kind) or kind in (pa.binary(), pa.large_binary()):
+        return column.cast(pa.binary())
+    # Floats too: Arrow would write 1.0 as 1.
+    return render_values(column.to_pylist())
+
+
+def render_values(values: Sequence[object]) -> pa.Array:
+    return pa.array([None if value is None else text_of(value) for value in values], pa.binary())
+
+
+def join_lines(columns: Sequence[pa.Array], separator: bytes, *, null: bytes) -> memoryview:
+    """Binary columns as lines that each end in LF."""
+    import pyarrow.compute as pc
+
+    if not len(columns[0]):
+        return memoryview(b"")
+    between = binary_scalar(separator)
+    parts = [part for column in columns for part in (column, between)]
+    parts[-1] = binary_scalar(b"\n")
+    lines = pc.binary_join_element_wise(
+        *parts, binary_scalar(b""), null_handling="replace", null_replacement=null
+    )
+    return content_of(lines)
+
+
+def content_of(column: pa.Array) -> memoryview:
+    """The bytes of all the values of a binary column."""
+    _, offsets, content = column.buffers()
+    start, end = np.frombuffer(offsets, np.int32)[[column.offset, column.offset + len(column)]]
+    return memoryview(content or b"").cast("B")[start:end]
+
+
+def binary_scalar(value: bytes) -> pa.Scalar:
+    """Built by hand, since `pa.scalar` imports pandas wherever that is installed."""
+    offsets = pa.py_buffer(np.array([0, len(value)], np.int32))
+    return pa.Array.from_buffers(pa.binary(), 1, [None, offsets, pa.py_buffer(value)])[0]

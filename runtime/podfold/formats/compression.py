@@ -1,0 +1,119 @@
+"""Compressed streams, in and out. The libraries do the work; this gives them one shape.
+
+Their file objects are not used, because some of them take a cut-short or damaged archive for a
+shorter one.
+"""
+
+import bz2
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, BinaryIO
+
+from podfold.errors import JobError
+
+_GZIP_WBITS = 31
+
+
+@dataclass(frozen=True)
+class Codec:
+    name: str
+    suffix: str
+    decompressor: Callable[[], Any]
+    # How much to decompress at a time, so that even the best ratio yields about 32 MiB.
+    feed_bytes: int
+
+
+def _zstd_decompressor() -> Any:
+    import zstandard
+
+    return zstandard.ZstdDecompressor().decompressobj()
+
+
+def _lz4_decompressor() -> Any:
+    import lz4.frame
+
+    return lz4.frame.LZ4FrameDecompressor()
+
+
+CODECS = {
+    codec.name: codec
+    for codec in [
+        Codec("gzip", ".gz", lambda: zlib.decompressobj(_GZIP_WBITS), 32 * 1024),
+        Codec("deflate", ".deflate", zlib.decompressobj, 32 * 1024),
+        Codec("bzip2", ".bz2", bz2.BZ2Decompressor, 64),
+        Codec("zstd", ".zst", _zstd_decompressor, 1024),
+        Codec("lz4", ".lz4", _lz4_decompressor, 128 * 1024),
+    ]
+}
+_BY_SUFFIX = {codec.suffix: codec for codec in CODECS.values()}
+
+
+def codec_of(url: str) -> Codec | None:
+    return _BY_SUFFIX.get(url[url.rfind(".") :].lower())
+
+
+def decompress(blocks: Iterable[bytes], codec: Codec, file: str, size: int) -> Iterator[bytes]:
+    """The content of one archive or of several joined, in blocks of `size` bytes."""
+    pending = bytearray()
+    for data in _expand(blocks, codec, file):
+        pending += data
+        while len(pending) >= size:
+            yield bytes(memoryview(pending)[:size])
+            del pending[:size]
+    if pending:
+        yield bytes(pending)
+
+
+def _expand(blocks: Iterable[bytes], codec: Codec, file: str) -> Iterator[bytes]:
+    archive = codec.decompressor()
+    for block in blocks:
+        for start in range(0, len(block), codec.feed_bytes):
+            data = block[start : start + codec.feed_bytes]
+            while data:
+                if archive.eof:
+                    archive = codec.decompressor()
+                try:
+                    content = archive.decompress(data)
+                except MemoryError:
+                    raise
+                except Exception as error:  # each library has its own class
+                    raise JobError(
+                        f"{file} is damaged, or is not {codec.name} data ({error}); replace the "
+                        f"file, or drop {codec.suffix} from its name if it is not compressed"
+                    ) from None
+                yield content
+                data = archive.unused_data if archive.eof else b""
+    if not archive.eof:
+        raise JobError(f"{file} is cut short: its {codec.name} data has no end; replace the file")
+
+
+class Compressor:
+    """Writes one archive to a sink. The same content always gives the same bytes."""
+
+    def __init__(self, sink: BinaryIO, compression: str | None) -> None:
+        self._sink = sink
+        self._archive: Any = None
+        match compression:
+            case "gzip":
+                self._archive = zlib.compressobj(wbits=_GZIP_WBITS)
+            case "deflate":
+                self._archive = zlib.compressobj()
+            case "bzip2":
+                self._archive = bz2.BZ2Compressor()
+            case "zstd":
+                import zstandard
+
+                self._archive = zstandard.ZstdCompressor(write_checksum=True).compressobj()
+            case "lz4":
+                import lz4.frame
+
+                self._archive = lz4.frame.LZ4FrameCompressor(content_checksum=True)
+                sink.write(self._archive.begin())
+
+    def write(self, data: bytes | bytearray | memoryview) -> None:
+        self._sink.write(self._archive.compress(data) if self._archive else data)
+
+    def finish(self) -> None:
+        if self._archive:
+            self._sink.write(self._archive.flush())

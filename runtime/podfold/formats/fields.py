@@ -1,0 +1,117 @@
+"""How a Python value is written: as text, as JSON, and as a row of named columns."""
+
+import dataclasses
+import json
+from collections.abc import Mapping, Set
+from datetime import date, time, timedelta
+from decimal import Decimal
+from enum import Enum
+from pathlib import PurePath
+from typing import Any
+from uuid import UUID
+
+from podfold.errors import JobError, excerpt
+
+
+def text_of(field: object) -> bytes:
+    """A string or bytes is itself, and anything else is compact JSON.
+
+    What JSON would make a string, such as a date, is written without the quotes.
+    """
+    if isinstance(field, str):
+        try:
+            return field.encode("utf-8", "surrogateescape")
+        except UnicodeEncodeError:
+            return field.encode("utf-8", "backslashreplace")
+    if type(field) is int and field.bit_length() < 64:
+        return b"%d" % field
+    if isinstance(field, bytes):
+        return field
+    if field is None or isinstance(field, int | float | list | tuple | dict):
+        return json_of(field)
+    return text_of(_json_form(field))
+
+
+def json_of(value: object) -> bytes:
+    try:
+        # An escaped lone surrogate is the same in Python and in JSON.
+        return _ENCODER.encode(value).encode("utf-8", "backslashreplace")
+    except (TypeError, ValueError, RecursionError) as error:
+        raise JobError(
+            f"the output cannot hold this {type(value).__name__} as JSON: {error}; "
+            "convert it before you yield it"
+        ) from None
+
+
+def row_of(record: object) -> dict[Any, Any]:
+    """A record's columns. The result may be the record itself, so it is not a copy."""
+    if type(record) is dict:
+        return record
+    if isinstance(record, tuple) and len(record) == 2:
+        key, value = record
+        fields = fields_of(value)
+        if fields is None:
+            return {"key": key, "value": value}
+        if "key" in fields:
+            raise JobError(KEY_TWICE)
+        return {"key": key, **fields}
+    fields = fields_of(record)
+    return {"value": record} if fields is None else fields
+
+
+KEY_TWICE = "a pair's value has a field named `key`, as the key's own column is; rename the field"
+
+
+def fields_of(value: Any) -> dict[Any, Any] | None:
+    """The named parts of a mapping, a dataclass or a named tuple."""
+    if isinstance(value, str | int | float):
+        return None
+    if isinstance(value, dict | Mapping):
+        return dict(value)
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
+        return dict(zip(value._fields, value, strict=True))
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    return None
+
+
+def simpler(value: Any) -> Any:
+    """A built-in value that stands for one which no format knows."""
+    if isinstance(value, Set):
+        try:
+            return sorted(value)  # a set's own order differs from process to process
+        except TypeError:
+            return sorted(value, key=json_of)
+    if isinstance(value, Enum):
+        return value.value
+    if isinstance(value, UUID | PurePath):
+        return str(value)
+    if isinstance(value, bytearray | memoryview):
+        return bytes(value)
+    if (fields := fields_of(value)) is not None:
+        return fields
+    if hasattr(value, "tolist"):  # numpy's scalars and arrays
+        if getattr(value, "dtype", None) in ("datetime64[ns]", "timedelta64[ns]"):
+            return value.astype(str).tolist()  # or else they would become bare integers
+        if type(plain := value.tolist()) is not type(value):
+            return plain
+    raise JobError(
+        f"the output cannot hold {excerpt(value)}, of type {type(value).__name__}; "
+        "yield strings, numbers, dates, lists, dicts or dataclasses"
+    )
+
+
+def _json_form(value: object) -> object:
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    if isinstance(value, Decimal):
+        return str(value)  # a JSON number would come back as a float
+    if isinstance(value, bytes):
+        return value.decode("utf-8", "surrogateescape")
+    return simpler(value)
+
+
+# Not msgspec, which writes NaN as null and a set in whatever order it has.
+_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_json_form)

@@ -1,0 +1,63 @@
+"""What every format's writer offers, and the half that the formats of one record a line share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, BinaryIO
+
+from podfold.formats.compression import Compressor
+from podfold.formats.lines import BLOCK_BYTES
+from podfold.spec.data import Output
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+@dataclass(frozen=True)
+class Closed:
+    written: bool  # false for a table that has no rows, and so cannot know its columns
+    schema: bytes | None  # for `common_schema`
+
+
+class PartWriter(ABC):
+    """Writes one part file to a sink, which stays open."""
+
+    rows = 0
+
+    @abstractmethod
+    def write_records(self, records: Iterable[object]) -> None:
+        """Capture each record before asking for the next, which may be the same object."""
+
+    @abstractmethod
+    def write_batch(self, batch: "pa.RecordBatch") -> None:
+        """Write rows, or pairs if the columns are `key` and `value`."""
+
+    @abstractmethod
+    def close(self) -> Closed: ...
+
+
+class LineWriter(PartWriter):
+    def __init__(self, sink: BinaryIO, output: Output) -> None:
+        self._stream = Compressor(sink, output.compression)
+
+    @abstractmethod
+    def line_of(self, record: object) -> bytes: ...
+
+    def write_records(self, records: Iterable[object]) -> None:
+        block, rows = bytearray(), 0
+        for line in map(self.line_of, records):
+            block += line
+            rows += 1
+            if len(block) >= BLOCK_BYTES:
+                self.write_lines(bytes(block), rows)
+                block, rows = bytearray(), 0
+        self.write_lines(bytes(block), rows)
+
+    def write_lines(self, block: bytes | memoryview, rows: int) -> None:
+        """Write records that are already lines, each with its LF."""
+        self._stream.write(block)
+        self.rows += rows
+
+    def close(self) -> Closed:
+        self._stream.finish()
+        return Closed(written=True, schema=None)

@@ -1,0 +1,158 @@
+"""What every format's reader starts from, a `Source`, and what it gives: chunks and bad records."""
+
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from podfold.errors import JobError, excerpt
+from podfold.formats.encoding import codec_name, is_bytewise, transcode
+from podfold.formats.lines import BLOCK_BYTES, line_blocks, line_range, lines_before
+from podfold.protocol.tasks import Piece
+from podfold.spec.data import Input
+from podfold.store.base import Blob
+
+BATCH_BYTES = 2 * 1024 * 1024
+_MOST_BYTES_TO_COUNT = 256 * 1024 * 1024
+
+# Files that would otherwise be read as nonsense, or be skipped line by line as bad records.
+_NOT_TEXT = {
+    (BOM_UTF16_LE, BOM_UTF16_BE): "is UTF-16 or UTF-32; set {input}.encoding to utf-16 or utf-32",
+    (b"\x1f\x8b\x08",): "is gzip data; end its name in .gz",
+    (b"PAR1\x15",): "is a Parquet file; set {input}.format to parquet",
+    (b"PK\x03\x04",): "is a zip archive or a workbook; unpack it, or save it as CSV",
+}
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Consecutive records of one file; never none."""
+
+    file: str
+    records: Any  # a list of str or of dict, or a pyarrow.RecordBatch
+    place: Callable[[int], str]  # a record's index -> "line 1,234"; may read the file again
+    done_bytes: int  # of the split
+
+
+@dataclass(frozen=True)
+class BadRecord:
+    file: str
+    place: str
+    text: str  # the whole record, with undecodable bytes written as \xNN
+    problem: str  # the cause and the remedy
+
+    @property
+    def message(self) -> str:
+        return f"{self.file} {self.place}: {self.problem}. The record is {excerpt(self.text)}"
+
+
+@dataclass
+class Source:
+    """One piece while it is read. Lines are numbered from 0 at the first that `blocks` gives."""
+
+    blob: Blob
+    piece: Piece
+    input: Input
+    name: str
+    batches: bool
+    on_bad: Callable[[BadRecord], None]
+    earlier_bytes: int  # of the split's other pieces
+    read_bytes: int = 0
+    skipped_lines: int = 0
+
+    def __post_init__(self) -> None:
+        # How to decode what `blocks` gives.
+        self.codec, self.errors = codec_name(self.input.encoding), self.input.encoding_errors
+        if not is_bytewise(self.codec):
+            self.codec = "utf-8"
+            self.errors = "strict" if self.errors == "strict" else "surrogatepass"
+
+    @property
+    def setting(self) -> str:
+        return f"inputs.{self.name}"
+
+    def blocks(self, skip: int) -> Iterator[bytes]:
+        """The piece's whole lines, less the file's first `skip`, for `decode` or `to_utf8`."""
+        self.skipped_lines = skip
+        return line_blocks(
+            self.blob,
+            self.piece,
+            skip=skip,
+            block_bytes=BATCH_BYTES if self.batches else BLOCK_BYTES,
+            stored=self._counted,
+            content=self._checked if is_bytewise(self.input.encoding) else self._transcoded,
+        )
+
+    def decode(self, data: bytes) -> str:
+        return data.decode(self.codec, self.errors)
+
+    def to_utf8(self, data: bytes) -> bytes:
+        """Valid UTF-8, as Arrow needs it. Raises `UnicodeError`."""
+        return data if data.isascii() else self.decode(data).encode()
+
+    def chunk(self, records: Any, place: Callable[[int], str]) -> Chunk:
+        done_bytes = self.earlier_bytes + min(self.read_bytes, self.piece.end - self.piece.start)
+        return Chunk(self.blob.name, records, place, done_bytes)
+
+    def chunk_of_lines(self, records: Any, lines: Sequence[int]) -> Chunk:
+        return self.chunk(records, lambda row: self.place(lines[row]))
+
+    def place(self, line: int) -> str:
+        if self.piece.start > _MOST_BYTES_TO_COUNT:
+            return f"line {line + 1:,} counting from byte {self._first_byte:,}"
+        return f"line {max(self._earlier_lines, self.skipped_lines) + line + 1:,}"
+
+    def reject(self, line: int, record: bytes, problem: str | Exception) -> None:
+        """Report a bad record. If this returns, the caller leaves the record out."""
+        text = record.rstrip(b"\r\n").decode(self.codec, "backslashreplace")
+        self.on_bad(BadRecord(self.blob.name, self.place(line), text, self.explain(problem)))
+
+    def explain(self, problem: str | Exception) -> str:
+        if isinstance(problem, UnicodeDecodeError):
+            return (
+                f"this is not valid {self.input.encoding}; set {self.setting}.encoding to the "
+                f"file's own, such as cp1252, latin-1 or utf-16, or {self.setting}.encodingErrors "
+                "to replace"
+            )
+        if isinstance(problem, UnicodeEncodeError):
+            return (
+                f"Arrow cannot hold undecodable text; set {self.setting}.encoding to the file's "
+                f"own, or {self.setting}.encodingErrors to replace or backslashreplace"
+            )
+        return str(problem)
+
+    def fault(self, problem: str) -> JobError:
+        """The error for a fault of the whole file."""
+        return JobError(f"{self.blob.name} {problem}")
+
+    @cached_property
+    def _first_byte(self) -> int:
+        return line_range(self.blob, self.piece)[0]
+
+    @cached_property
+    def _earlier_lines(self) -> int:
+        return lines_before(self.blob, self._first_byte) if self.piece.start else 0
+
+    def _counted(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
+        for block in blocks:
+            self.read_bytes += len(block)
+            yield block
+
+    def _checked(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
+        first = next(blocks, b"")
+        if self.piece.start == 0 and self.errors != "surrogateescape":  # which asks for any bytes
+            for signatures, problem in _NOT_TEXT.items():
+                if first.startswith(signatures):
+                    raise self.fault(problem.format(input=self.setting))
+        yield first
+        yield from blocks
+
+    def _transcoded(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
+        try:
+            yield from transcode(blocks, self.input.encoding, self.input.encoding_errors)
+        except UnicodeError as error:
+            raise self.fault(
+                f"is not {self.input.encoding} ({error}); set {self.setting}.encoding to the "
+                "file's own, such as utf-8 or utf-16-le"
+            ) from None

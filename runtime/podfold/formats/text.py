@@ -1,0 +1,74 @@
+"""Text: a record is a line without its end, and a pair is written as key, tab, value."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from podfold.formats.fields import text_of
+from podfold.formats.lines import with_lf
+from podfold.formats.parts import LineWriter
+from podfold.formats.source import Chunk, Source
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+def read(source: Source) -> Iterator[Chunk]:
+    parse = _batch if source.batches else _strings
+    first = 0
+    for block in map(with_lf, source.blocks(source.input.skip_rows)):
+        lines: Sequence[int]
+        try:
+            records = parse(source, block)
+            lines = range(first, first + len(records))
+            first += len(records)
+        except UnicodeError:
+            good = _decodable(source, block, first)
+            records, lines = parse(source, b"".join(good.values())), list(good)
+            first += block.count(b"\n")
+        if lines:
+            yield source.chunk_of_lines(records, lines)
+
+
+def _strings(source: Source, block: bytes) -> list[str]:
+    lines = source.decode(block).split("\n")
+    lines.pop()
+    return lines
+
+
+def _batch(source: Source, block: bytes) -> "pa.RecordBatch":
+    from podfold.formats.arrow_text import split_lines
+
+    return split_lines(source.to_utf8(block))
+
+
+def _decodable(source: Source, block: bytes, first: int) -> dict[int, bytes]:
+    """The good lines by number. The others are reported."""
+    check: Callable[[bytes], object] = source.to_utf8 if source.batches else source.decode
+    good = {}
+    for number, line in enumerate(block.splitlines(keepends=True), first):
+        try:
+            check(line)
+            good[number] = line
+        except UnicodeError as error:
+            source.reject(number, line, error)
+    return good
+
+
+class TextWriter(LineWriter):
+    def line_of(self, record: object) -> bytes:
+        if isinstance(record, tuple) and len(record) == 2:
+            return b"%b\t%b\n" % (text_of(record[0]), text_of(record[1]))
+        return text_of(record) + b"\n"
+
+    def write_batch(self, batch: "pa.RecordBatch") -> None:
+        from podfold.formats.arrow_text import is_pairs, join_lines, render
+
+        if is_pairs(batch):
+            columns = [batch["key"], batch["value"]]
+        elif batch.num_columns == 1:
+            columns = batch.columns
+        else:
+            self.write_records(batch.to_pylist())
+            return
+        fields = [render(column) for column in columns]
+        self.write_lines(join_lines(fields, b"\t", null=b"null"), len(batch))
