@@ -140,6 +140,7 @@ class BundleTask(Message, frozen=True, tag=True):
     step: int
     held: list[str]  # their attempts
     partitions: int
+    to_store: bool = False  # even in Sidecar mode, because this pod will have to make room
 
 
 class ReduceTask(Message, frozen=True, tag=True):

@@ -1,0 +1,151 @@
+"""Where the driver meets the threads that answer workers and the operator.
+
+One lock guards the scheduler, and nobody holds it during I/O. So tasks are still handed out while
+the driver waits for the store. The simulation replaces `now` and `_sleep`, and nothing else.
+"""
+
+import threading
+import time
+
+import msgspec
+
+from podfold.protocol.pods import Outcome, Poll, Status, Stop
+from podfold.protocol.run import Run
+from podfold.protocol.tasks import POLL_SECONDS, Orders, Report
+from podfold.scheduler import Plan, Scheduler
+from podfold.scheduler.stage import Stage
+
+TICK_SECONDS = 0.5
+# Deleting a job sends SIGTERM to its pods at about the time that the operator sends a Stop.
+STOP_GRACE_SECONDS = 3.0
+
+
+class Superseded(BaseException):
+    """This coordinator must go without an outcome. The run goes on under another, now or later."""
+
+
+class Failed(Exception):
+    """The run has failed or was stopped."""
+
+    def __init__(self, reason: str, message: str) -> None:
+        super().__init__(message)
+        self.outcome = Outcome(False, message, reason)
+
+
+class Desk:
+    def __init__(self, run: Run, coordinator_id: str) -> None:
+        self.id = coordinator_id
+        self.lock = threading.RLock()
+        self.scheduler = Scheduler(run, coordinator_id)
+        self.steps = 0
+        self.waiting_for = ""
+        self.committing = False
+        self.stop: Stop | None = None
+        self.terminated_at: float | None = None
+        self.outcome: Outcome | None = None
+        self.outcome_fetched = threading.Event()
+        self._attention = threading.Event()  # wakes the driver
+        self.settled = False
+        self._listeners: dict[str, threading.Event] = {}  # wakes a pod's held request
+        # Until the journal has been replayed up to the open stage, orders would tell workers to
+        # delete bundles that a predecessor accepted.
+        self.ready = threading.Event()
+
+    def now(self) -> float:
+        return time.time()
+
+    def _sleep(self, seconds: float) -> None:
+        self._attention.wait(seconds)
+        self._attention.clear()
+
+    # --- For the driver
+
+    def begin(self, plan: Plan) -> Stage:
+        with self.lock:
+            stage = self.scheduler.begin(plan, self.now())
+            if not stage.finished:
+                self.ready.set()
+            self._spread_news()
+        return stage
+
+    def close(self) -> None:
+        with self.lock:
+            self.scheduler.close(self.now())
+            self.ready.set()
+            self._spread_news()
+
+    def wait(self) -> None:
+        """Let a moment pass, or less if something happens that the driver should see."""
+        self._sleep(TICK_SECONDS)
+        with self.lock:
+            self.scheduler.tick(self.now())
+            self._spread_news()
+        ending = self.terminated_at is not None and not self.stop
+        if ending and self.now() - (self.terminated_at or 0) > STOP_GRACE_SECONDS:
+            raise Superseded("the coordinator was told to end; the run can be resumed")
+
+    def check_stop(self) -> None:
+        if self.stop and not self.committing and not self.scheduler.closed:
+            raise Failed(self.stop.reason, self.stop.message)
+
+    # --- For the server
+
+    def receive(self, report: Report) -> threading.Event:
+        """Take a report. The event is set once there is news for its worker."""
+        news = threading.Event()
+        with self.lock:
+            if overtaken := self._listeners.get(report.pod):
+                overtaken.set()
+            self._listeners[report.pod] = news
+            self.scheduler.receive(report, self.now())
+            self._spread_news()
+        return news
+
+    def orders(self, pod: str) -> Orders:
+        with self.lock:
+            return self.scheduler.orders(pod)
+
+    def work(self, report: Report) -> Orders | None:
+        if not self.ready.wait(POLL_SECONDS):
+            return None
+        self.receive(report).wait(POLL_SECONDS)
+        return self.orders(report.pod)
+
+    def status(self, poll: Poll) -> Status:
+        with self.lock:
+            self.scheduler.observe(poll, self.now())
+            self._spread_news()
+            status = self.scheduler.status(self.steps, self.now())
+        if outcome := self.outcome:
+            return Status(
+                "Finished",
+                progress=status.progress,
+                counters=outcome.counters,
+                user_counters=outcome.user_counters,
+                outcome=outcome,
+            )
+        return msgspec.structs.replace(
+            status,
+            phase="Committing" if self.committing else status.phase,
+            message=self.waiting_for or status.message,
+        )
+
+    def request_stop(self, stop: Stop) -> None:
+        self.stop = self.stop or stop
+        self._attention.set()
+
+    def _spread_news(self) -> None:
+        scheduler = self.scheduler
+        while scheduler.fleet.news:
+            if listener := self._listeners.pop(scheduler.fleet.news.pop(), None):
+                listener.set()
+        settled, self.settled = self.settled, scheduler.settled
+        if self.settled and not settled:
+            self._attention.set()
+
+    def pause(self, seconds: float) -> None:
+        """Wait for the whole of `seconds`, unless the run is stopped."""
+        end = self.now() + seconds
+        while self.now() < end:
+            self.check_stop()
+            self.wait()

@@ -1,0 +1,206 @@
+"""A run from top to bottom: claim the output, replay the journal, run the steps, commit, clean up.
+
+There is no separate recovery. Every coordinator starts here, and skips what it finds done.
+"""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from podfold.coordinator import commit, history
+from podfold.coordinator.claim import Claim, ClaimLost, in_use
+from podfold.coordinator.desk import Desk, Failed, Superseded
+from podfold.coordinator.journal import Journal
+from podfold.coordinator.planning import Planner
+from podfold.coordinator.storage import Storage
+from podfold.errors import JobError, ManifestError, StoreUnavailable, UserCodeError, excerpt
+from podfold.protocol.pods import Outcome
+from podfold.protocol.run import Run
+from podfold.protocol.tasks import Product, StepShape
+from podfold.scheduler import Plan
+from podfold.store import Store
+
+# How long the clean-up waits for cancelled attempts to stop writing.
+SETTLE_SECONDS = 3.0
+
+
+class Driver:
+    def __init__(
+        self,
+        run: Run,
+        store: Store,
+        desk: Desk,
+        *,
+        address: str,
+        load_shapes: Callable[[], Sequence[StepShape]],
+    ) -> None:
+        self._run = run
+        self._desk = desk
+        self._address = address
+        self._load_shapes = load_shapes
+        self._ledger = desk.scheduler.ledger
+        self._storage = Storage(store, run, desk)
+        self._claim = Claim(run, self._storage, desk)
+        self._journal = Journal(run, self._storage, desk)
+
+    def drive(self) -> Outcome:
+        """Returns how the run ended, or raises `Superseded`."""
+        try:
+            try:
+                return self._conclude(self._attempt())
+            except ClaimLost as lost:
+                return self._withdraw(lost)
+        except (Failed, JobError) as error:
+            # The store is out of reach. What is left in it lets a later run resume or clean up.
+            return self._claim.lease.outcome or _as_outcome(error)
+        finally:
+            self._desk.close()
+
+    def _attempt(self) -> Outcome:
+        try:
+            return self._start() or self._execute()
+        except StoreUnavailable:
+            raise
+        except (Failed, JobError) as error:
+            with self._desk.lock:
+                return commit.counted(_as_outcome(error), self._ledger)
+
+    def _start(self) -> Outcome | None:
+        """Take over the run. Returns its outcome if it has one already."""
+        run, storage, claim = self._run, self._storage, self._claim
+        commit.refuse_overlap(run)
+        found = claim.look()
+        if found is None or found.run != run.id:
+            existing = commit.existing_output(run, storage)
+            if outcome := history.recorded_outcome(run, storage):
+                return outcome
+            commit.refuse_existing(run, existing)
+        claim.take(found)
+        # The run may have ended since we looked, and its journal could not tell us.
+        if outcome := claim.lease.outcome or history.recorded_outcome(run, storage):
+            if not storage.retry(storage.store.stat, history.history_url(run)):
+                self._journal.replay()
+            return outcome
+        self._journal.take_over()
+        self._journal.once("started", float, self._desk.now)
+        address_url = f"{run.addresses_url}/{claim.lease.epoch:08}"
+        storage.retry(storage.store.put, address_url, self._address.encode())
+        return None
+
+    def _execute(self) -> Outcome:
+        run, desk, journal = self._run, self._desk, self._journal
+        decided = journal.recall("commit", commit.Commit)
+        if decided is None:
+            shapes = self._storage.retry(self._load_shapes)
+            desk.steps = len(shapes)
+            journal.once("labels", list[str], lambda: [shape.label for shape in shapes])
+            parts = Planner(run, shapes, self._storage, journal, self._run_stage).run_steps()
+            decided = commit.prepare(run, self._storage, self._ledger, parts)
+            desk.check_stop()
+            journal.note("commit", decided)
+        desk.committing = True
+        journal.flush()
+        # A journal that was cleaned away takes any batch. The claim shows that this one was not.
+        self._claim.renew()
+        desk.close()
+        commit.carry_out(decided, self._storage, self._claim.renew_if_due)
+        return decided.outcome
+
+    def _run_stage(self, plan: Plan) -> list[Product]:
+        desk = self._desk
+        stage = desk.begin(plan)
+        while True:
+            with desk.lock:
+                finished, failure = stage.finished, stage.failure
+            desk.check_stop()
+            self._check_bad_records()
+            if failure:
+                raise Failed(failure.reason, failure.message)
+            if finished:
+                winners = self._ledger.winners(
+                    plan.name, "reduce" if plan.partitions else plan.kind
+                )
+                return [work.product for work in winners]
+            self._claim.renew_if_due()
+            if desk.terminated_at:
+                self._journal.flush()
+            self._journal.flush_if_due()
+            desk.wait()
+
+    def _check_bad_records(self) -> None:
+        count, limit = self._ledger.counters["badRecords"], self._run.spec.max_bad_records
+        if count > limit:
+            with self._desk.lock:
+                urls = commit.bad_records_urls(self._ledger)
+            first = (self._storage.get(urls[0]) or b"").partition(b"\n")[0] if urls else b""
+            raise Failed(
+                "Data",
+                f"{count} records are bad, and `maxBadRecords` allows {limit}; mend the input or "
+                f"raise the limit. One of them: {excerpt(first.decode(errors='replace'), 600)}",
+            )
+
+    def _conclude(self, outcome: Outcome) -> Outcome:
+        """Make the outcome final, and leave nothing but the output and its history."""
+        run, desk, storage, claim = self._run, self._desk, self._storage, self._claim
+        if not claim.held:
+            return outcome
+        if claim.lease.outcome is None:
+            wanted = outcome.succeeded or desk.stop is None or desk.stop.keep_history
+            desk.committing = outcome.succeeded
+            desk.close()
+            claim.decide(outcome, keep_history=wanted)
+        desk.close()
+        deadline = desk.now() + SETTLE_SECONDS
+        while not desk.settled and desk.now() < deadline:
+            desk.wait()
+
+        if claim.lease.keep_history:
+            self._write_history(outcome)
+        claim.abort_uploads()
+        storage.retry(storage.store.remove_folder, run.scratch_url)
+        claim.release()
+        self._prune(run.own_url if claim.lease.keep_history else run.output_url)
+        return outcome
+
+    def _write_history(self, outcome: Outcome) -> None:
+        run, storage, now = self._run, self._storage, self._desk.now()
+        if not storage.retry(storage.store.stat, history.history_url(run)):
+            history.write_history(
+                run,
+                storage,
+                self._ledger,
+                labels=self._journal.recall("labels", list[str]) or [],
+                started=self._journal.recall("started", float) or now,
+                ended=now,
+                outcome=outcome,
+            )
+
+    def _withdraw(self, lost: ClaimLost) -> Outcome:
+        """Someone else has had the claim, so touch nothing but this run's own scratch."""
+        run, storage = self._run, self._storage
+        if lost.successor and lost.successor.run == run.id:
+            raise Superseded("another coordinator has taken over the run")
+        self._desk.close()
+        storage.retry(storage.store.remove_folder, run.scratch_url)
+        self._prune(run.own_url)
+        if outcome := history.recorded_outcome(run, storage):
+            return outcome
+        if lost.successor:
+            return in_use(run, lost.successor).outcome
+        message = f"{run.own_url} was removed or taken over while the job ran; run it again"
+        return Outcome(False, message, "OutputInUse")
+
+    def _prune(self, folder: str) -> None:
+        with suppress(JobError):  # An empty folder is not worth a failure.
+            self._storage.store.prune(self._run.scratch_url)
+            self._storage.store.prune(folder)
+
+
+def _as_outcome(error: Failed | JobError) -> Outcome:
+    match error:
+        case Failed():
+            return error.outcome
+        case ManifestError():
+            return Outcome(False, str(error), "InvalidSpec")
+        case UserCodeError():
+            return Outcome(False, str(error), "UserCode")
+    return Outcome(False, str(error), "Error" if type(error) is JobError else "Storage")

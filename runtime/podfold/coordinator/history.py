@@ -1,0 +1,76 @@
+"""What a run leaves beside its output: its attempts, its steps' counters and failures' logs."""
+
+from collections import Counter
+
+import msgspec
+
+from podfold.coordinator.commit import marker_url
+from podfold.coordinator.planning import step_stage
+from podfold.coordinator.storage import Storage
+from podfold.protocol.history import FORMAT_VERSION, History, StepRecord, SuccessMarker
+from podfold.protocol.pods import Outcome
+from podfold.protocol.run import Run
+from podfold.scheduler import Ledger
+from podfold.scheduler.stage import HOT_KEYS
+
+# A job that fails everywhere at once says the same in every log.
+MAX_LOGS = 100
+
+
+def history_url(run: Run) -> str:
+    return f"{run.own_url}/history/{run.id}.json"
+
+
+def recorded_outcome(run: Run, storage: Storage) -> Outcome | None:
+    """How the run ended, if it has. Its journal is then gone, or going."""
+    if data := storage.get(history_url(run)):
+        return msgspec.json.decode(data, type=History).outcome
+    try:
+        marker = msgspec.json.decode(storage.get(marker_url(run)) or b"", type=SuccessMarker)
+    except msgspec.DecodeError:
+        return None  # There is none, or it is another tool's.
+    if marker.run != run.id:
+        return None
+    message = f"the output is in {run.output_url}"
+    return Outcome(True, message, counters=marker.counters, user_counters=marker.user_counters)
+
+
+def write_history(
+    run: Run,
+    storage: Storage,
+    ledger: Ledger,
+    *,
+    labels: list[str],
+    started: float,
+    ended: float,
+    outcome: Outcome,
+) -> None:
+    attempts, logs = [], 0
+    for each in ledger.ended.values():
+        attempt = each.attempt
+        if each.log and logs < MAX_LOGS:
+            logs += 1
+            path = f"logs/{run.id}/{attempt.attempt}.log"
+            storage.retry(storage.store.put, f"{run.own_url}/{path}", each.log.encode())
+            attempt = msgspec.structs.replace(attempt, log=path)
+        attempts.append(attempt)
+    attempts.sort(key=lambda attempt: attempt.started)
+    steps = [_step_record(ledger, step, label) for step, label in enumerate(labels)]
+    history = History(FORMAT_VERSION, run.id, run.name, started, ended, outcome, steps, attempts)
+    storage.retry(storage.store.put, history_url(run), msgspec.json.encode(history))
+
+
+def _step_record(ledger: Ledger, step: int, label: str) -> StepRecord:
+    counters: Counter[str] = Counter()
+    hot_keys: Counter[str] = Counter()
+    for work in ledger.accepted[step_stage(step)].values():
+        counters.update(work.counters)
+        hot_keys.update(dict(work.hot_keys))
+    reducers = ledger.winners(step_stage(step), "reduce")
+    return StepRecord(
+        label=label,
+        counters=dict(counters),
+        partition_records=[work.counters.get("reduceInputRecords", 0) for work in reducers],
+        partition_bytes=[work.counters.get("reduceShuffleBytes", 0) for work in reducers],
+        hot_keys=hot_keys.most_common(HOT_KEYS),
+    )

@@ -1,0 +1,164 @@
+"""The coordinator as a process: HTTP, signals, and a worker of its own when no pod fits."""
+
+import hmac
+import os
+import secrets
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler
+
+import msgspec
+
+from podfold.coordinator.desk import STOP_GRACE_SECONDS, Desk
+from podfold.coordinator.driver import Driver
+from podfold.protocol.pods import Outcome, Poll, Stop
+from podfold.protocol.run import Pod, Run
+from podfold.protocol.tasks import Report, StepShape
+from podfold.store import Store, open_store
+
+MAX_BODY_BYTES = 256 << 20  # A node's listing of a million files fits.
+IDLE_CONNECTION_SECONDS = 60
+# How long the outcome waits for a poll. After that the termination message has to carry it.
+LINGER_SECONDS = 5.0
+
+
+def serve(run: Run, pod: Pod, listener: socket.socket) -> Outcome:
+    """Coordinate a run, on the main thread. Raises `Superseded` if it is left to a successor."""
+    server = _Server(run, pod, listener)
+    desk, store = server.desk, open_store(run)
+    signal.signal(signal.SIGTERM, server.on_sigterm)
+    threading.Thread(target=server.accept, daemon=True).start()
+    driver = Driver(
+        run, store, desk, address=server.address, load_shapes=lambda: server.load_shapes(store)
+    )
+    try:
+        desk.outcome = driver.drive()
+        desk.outcome_fetched.wait(LINGER_SECONDS)
+        return desk.outcome
+    finally:
+        server.end_stand_in()
+
+
+class _Interrupted(BaseException):
+    """Breaks off the loading of the job, which runs code that may never return."""
+
+
+class _Server:
+    def __init__(self, run: Run, pod: Pod, listener: socket.socket) -> None:
+        self._run = run
+        self._pod = pod
+        self._listener = listener
+        self._loading = False
+        self._stand_in: subprocess.Popen[bytes] | None = None
+        self.desk = Desk(run, secrets.token_hex(4))
+        self.authorization = f"Bearer {pod.token}".encode()
+        host = f"[{pod.ip}]" if ":" in pod.ip else pod.ip
+        self.address = f"{host}:{listener.getsockname()[1]}"
+
+    def accept(self) -> None:
+        while self._listener.fileno() >= 0:
+            with suppress(OSError):
+                connection, peer = self._listener.accept()
+                threading.Thread(target=self._talk, args=(connection, peer), daemon=True).start()
+
+    def _talk(self, connection: socket.socket, peer: tuple[str, int]) -> None:
+        with connection, suppress(OSError):  # A worker hangs up whenever it has news.
+            _Handler(connection, peer, self)  # type: ignore[arg-type]
+
+    def on_sigterm(self, *_: object) -> None:
+        self.desk.terminated_at = self.desk.terminated_at or self.desk.now()
+        if self._loading:
+            self._loading = False
+            raise _Interrupted
+
+    def load_shapes(self, store: Store) -> Sequence[StepShape]:
+        from podfold.tasks import load_program
+
+        try:
+            self._loading = True
+            try:
+                self.desk.check_stop()
+                return load_program(self._run, self._pod, store).shapes
+            finally:
+                self._loading = False
+        except _Interrupted:
+            while True:  # This ends in `Failed` if a Stop comes in time, or else in `Superseded`.
+                self.desk.pause(STOP_GRACE_SECONDS)
+
+    def answer(self, path: str, body: bytes) -> tuple[HTTPStatus, object]:
+        desk = self.desk
+        match path:
+            case "/work":
+                orders = desk.work(msgspec.json.decode(body, type=Report))
+                return (HTTPStatus.OK, orders) if orders else (HTTPStatus.SERVICE_UNAVAILABLE, {})
+            case "/status":
+                status = desk.status(msgspec.json.decode(body, type=Poll))
+                self._start_stand_in()
+                return HTTPStatus.OK, status
+            case "/stop":
+                desk.request_stop(msgspec.json.decode(body, type=Stop))
+                if self._loading:
+                    signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+                return HTTPStatus.OK, {}
+        return HTTPStatus.NOT_FOUND, {}
+
+    def _start_stand_in(self) -> None:
+        """With no room for any worker pod, run a worker here. So a quota cannot deadlock jobs."""
+        with self.desk.lock:
+            running = self._stand_in is not None and self._stand_in.poll() is None
+            if running or not self.desk.scheduler.stranded:
+                return
+            environment = os.environ | {
+                "PODFOLD_NAME": f"{self._pod.name}-worker",
+                "PODFOLD_COORDINATOR": self.address,
+            }
+            for name in ("PODFOLD_ROLE", "PODFOLD_SIDECAR_PORT"):
+                environment.pop(name, None)
+            command = [sys.executable, "-P", "-m", "podfold.worker"]
+            self._stand_in = subprocess.Popen(command, env=environment)
+
+    def end_stand_in(self) -> None:
+        if self._stand_in:
+            self._stand_in.kill()
+            self._stand_in.wait()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: _Server  # type: ignore[assignment]
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    timeout = IDLE_CONNECTION_SECONDS
+
+    def do_POST(self) -> None:
+        offered = self.headers.get("Authorization", "").encode("latin-1")
+        length = self.headers.get("Content-Length", "")
+        if not hmac.compare_digest(offered, self.server.authorization):
+            self.send_error(HTTPStatus.UNAUTHORIZED)
+        elif not length.isdecimal():
+            self.send_error(HTTPStatus.LENGTH_REQUIRED)
+        elif int(length) > MAX_BODY_BYTES:
+            self.send_error(HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
+        else:
+            try:
+                self._reply(*self.server.answer(self.path, self.rfile.read(int(length))))
+            except msgspec.DecodeError as error:
+                self.send_error(HTTPStatus.BAD_REQUEST, explain=str(error))
+
+    def _reply(self, status: HTTPStatus, message: object) -> None:
+        body = msgspec.json.encode(message)
+        self.send_response_only(status)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+        if getattr(message, "outcome", None):
+            self.server.desk.outcome_fetched.set()
+
+    def log_message(self, format: str, *args: object) -> None:
+        """Requests are too many to log."""

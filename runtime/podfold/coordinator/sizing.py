@@ -1,0 +1,49 @@
+"""How large the splits are, how many partitions there are, and which splits a sort samples.
+
+Whatever shapes the output depends on the data alone, so that a laptop and a cluster write the same
+files.
+"""
+
+import bisect
+import itertools
+import math
+from collections import Counter
+from collections.abc import Sequence
+
+from podfold.protocol.tasks import Split, StepShape
+from podfold.spec import JobSpec
+
+MIB = 1 << 20
+MAX_DEFAULT_PARTITIONS = 2000
+SAMPLED_SPLITS = 32
+
+
+def split_bytes(spec: JobSpec, shape: StepShape, total_bytes: int) -> int:
+    # A map-only step's splits are its parts, and a sort's decide its sample.
+    shapes_output = shape.ranged or not shape.shuffles
+    splits = 8 if shapes_output else 2 * spec.mapper.replicas * spec.mapper.slots
+    return min(max(math.ceil(total_bytes / splits), 4 * MIB), 128 * MIB)
+
+
+def partitions(spec: JobSpec, shape: StepShape, total_bytes: int) -> int:
+    if not shape.shuffles:
+        return 0
+    if chosen := shape.partitions or spec.shuffle.partitions:
+        return chosen
+    least = 2 if total_bytes >= 16 * MIB else 1
+    for_speed = min(math.ceil(total_bytes / (64 * MIB)), 16)
+    for_size = math.ceil(total_bytes / (256 * MIB))
+    return min(max(least, for_speed, for_size), MAX_DEFAULT_PARTITIONS)
+
+
+def sample_counts(splits: Sequence[Split], partition_count: int) -> dict[int, int]:
+    """How many keys to draw from which splits, so that every byte is equally likely."""
+    keys = max(100 * partition_count, 10_000)
+    sizes = [max(1, sum(piece.end - piece.start for piece in split.pieces)) for split in splits]
+    total = sum(sizes)
+    if len(splits) <= SAMPLED_SPLITS:
+        return {index: math.ceil(keys * size / total) for index, size in enumerate(sizes)}
+    ends = list(itertools.accumulate(sizes))
+    points = ((n + 0.5) * total / SAMPLED_SPLITS for n in range(SAMPLED_SPLITS))
+    hits = Counter(bisect.bisect(ends, point) for point in points)
+    return {index: math.ceil(keys * count / SAMPLED_SPLITS) for index, count in hits.items()}

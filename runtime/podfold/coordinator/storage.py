@@ -1,0 +1,62 @@
+"""The store as the coordinator uses it: every call waits out an outage."""
+
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
+
+from podfold.coordinator.desk import Desk
+from podfold.errors import NotFound, StoreUnavailable
+from podfold.protocol.run import Run
+from podfold.protocol.tasks import Entry, Upload
+from podfold.scheduler.stage import OUTAGE_SECONDS
+from podfold.store import Store
+
+# For someone at a terminal: a store that has never answered is more likely misspelt than down.
+IMPATIENT_SECONDS = 5.0
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Storage:
+    def __init__(self, store: Store, run: Run, desk: Desk) -> None:
+        self.store = store
+        self._desk = desk
+        local = run.local_folder is not None
+        self._patience = IMPATIENT_SECONDS if local else float(run.spec.startup_deadline_seconds)
+
+    def retry(self, call: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Repeat a call until the store answers. An unanswered one may have taken effect."""
+        desk = self._desk
+        started = desk.now()
+        while True:
+            try:
+                result = call(*args, **kwargs)
+            except StoreUnavailable as error:
+                waited = desk.now() - started
+                if waited >= (IMPATIENT_SECONDS if desk.stop else self._patience):
+                    raise
+                desk.waiting_for = f"waiting for the store: {error}"
+                desk.pause(min(max(waited / 2, 0.1), 5))
+            else:
+                desk.waiting_for = ""
+                self._patience = OUTAGE_SECONDS
+                return result
+
+    def get(self, url: str) -> bytes | None:
+        try:
+            return self.retry(self.store.read, url)
+        except NotFound:
+            return None
+
+    def files(self, folder: str) -> list[Entry]:
+        return self.retry(lambda: list(self.store.list(folder)))
+
+    def stage(self, url: str, data: bytes) -> Upload:
+        """Write a file that nobody sees until it is published."""
+
+        def upload() -> Upload:
+            with self.store.create(url, f"commit-{self._desk.id}") as writer:
+                writer.write(data)
+                return writer.finish()
+
+        return self.retry(upload)

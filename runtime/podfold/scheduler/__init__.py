@@ -1,0 +1,19 @@
+"""Which attempt runs where, and which result counts.
+
+The scheduler does no I/O and reads no clock. Workers' reports, the operator's polls and the time
+go in; orders for workers, wanted pods and records for the journal come out. Read it in this order:
+
+    ledger      what has been accepted, which is all that outlives a coordinator
+    state       tasks, attempts and workers
+    stage       a task's life: waiting, running, held, accepted, and back again after a fault
+    backlog     which waiting task a free slot gets
+    scheduler   the events, and the loop that fills slots
+    fleet       the workers: who is alive, and who may run what
+    demand      which pods to ask for and which to dismiss
+"""
+
+from podfold.scheduler.ledger import Accepted, Ledger, Note, Record
+from podfold.scheduler.scheduler import Scheduler
+from podfold.scheduler.state import Plan
+
+__all__ = ["Accepted", "Ledger", "Note", "Plan", "Record", "Scheduler"]

@@ -1,0 +1,124 @@
+"""The workers: who is alive, and who may run what."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from podfold.protocol.pods import EndedPod
+from podfold.protocol.run import Role, Run
+from podfold.protocol.tasks import Failure, Report
+from podfold.scheduler.state import Task, Worker
+
+LEASE_SECONDS = 20.0
+# A node is suspect once this many different tasks have failed there with no success in between.
+SUSPECT_FAILURES = 3
+
+
+class Fleet:
+    def __init__(self, run: Run) -> None:
+        self._local = run.local_folder is not None
+        self.workers: dict[str, Worker] = {}
+        self.silent: set[str] = set()  # pods past their lease
+        self.blocked: set[Role] = set()
+        self.endings: dict[str, EndedPod] = {}  # how each pod's container last ended
+        self.news: set[str] = set()  # pods whose orders have changed
+        self._past_incarnations: set[tuple[str, str]] = set()
+        # Workers that are not dismissed, oldest first.
+        self._by_role: defaultdict[Role | None, dict[str, Worker]] = defaultdict(dict)
+        self._by_node: defaultdict[str, dict[str, Worker]] = defaultdict(dict)
+        self._failed_on: defaultdict[str, set[Task]] = defaultdict(set)
+
+    def is_stale(self, report: Report) -> bool:
+        """Whether a later report from the same pod has overtaken this one."""
+        worker = self.workers.get(report.pod)
+        if worker and worker.incarnation == report.incarnation:
+            return report.sequence < worker.sequence
+        return (report.pod, report.incarnation) in self._past_incarnations
+
+    def join(self, report: Report, now: float) -> Worker:
+        worker = Worker(
+            pod=report.pod,
+            incarnation=report.incarnation,
+            node=report.node,
+            role=report.role,
+            slots=report.slots,
+            sidecar=report.sidecar,
+            heard=now,
+            busy_at=now,
+        )
+        self.workers[worker.pod] = worker
+        self._by_role[worker.role][worker.pod] = worker
+        self._by_node[worker.node][worker.pod] = worker
+        self.silent.discard(worker.pod)
+        return worker
+
+    def dismiss(self, worker: Worker) -> None:
+        worker.dismissed = True
+        self.news.add(worker.pod)
+        self._by_role[worker.role].pop(worker.pod, None)
+        self._by_node[worker.node].pop(worker.pod, None)
+
+    def remove(self, worker: Worker, *, restarted: bool = False) -> None:
+        self.dismiss(worker)
+        del self.workers[worker.pod]
+        if restarted:
+            self._past_incarnations.add((worker.pod, worker.incarnation))
+
+    def of_role(self, role: Role | None) -> list[Worker]:
+        return list(self._by_role[role].values())
+
+    def reads_disks(self, worker: Worker) -> bool:
+        """Only mapper pods mount the nodes' folders."""
+        return worker.role == "mapper" or self._local
+
+    def host(self, node: str) -> Worker | None:
+        """The worker that stands for a node's disks, and serves them to other nodes."""
+        return next(filter(self.reads_disks, self._by_node[node].values()), None)
+
+    def serves(self, worker: Worker, role: Role) -> bool:
+        """Workers stand in for a role that gets no pod, so that no quota can deadlock a job."""
+        if worker.role == role or self._local:
+            return True
+        if worker.role is None:
+            return not self._by_role["mapper"] and not self._by_role["reducer"]
+        return role in self.blocked and not self._by_role[role]
+
+    def has_alternative(self, worker: Worker, shunned: frozenset[str]) -> bool:
+        """Whether a peer on a sound node outside `shunned` could run the worker's tasks."""
+        peers = self._by_role[worker.role].values()
+        return any(peer.node not in shunned and not self._is_suspect(peer.node) for peer in peers)
+
+    def note_failure(self, node: str, task: Task) -> None:
+        self._failed_on[node].add(task)
+
+    def note_success(self, node: str) -> None:
+        self._failed_on.pop(node, None)
+
+    def _is_suspect(self, node: str) -> bool:
+        return len(self._failed_on.get(node, ())) >= SUSPECT_FAILURES
+
+    def avoids(self, worker: Worker) -> bool:
+        return self._is_suspect(worker.node) and self.has_alternative(worker, frozenset())
+
+    def avoided_nodes(self) -> list[str]:
+        """The suspect nodes, unless the job has seen no other."""
+        suspects = sorted(filter(self._is_suspect, self._failed_on))
+        sound = any(peers and node not in suspects for node, peers in self._by_node.items())
+        return suspects if sound else []
+
+    def expired(self, now: float) -> Iterator[Worker]:
+        return (each for each in list(self.workers.values()) if now - each.heard > LEASE_SECONDS)
+
+    def crash_of(self, worker: Worker) -> Failure:
+        """What the end of a worker's container means for the attempts that ran in it."""
+        ending = self.endings.get(worker.pod, EndedPod(worker.pod, "crashed"))
+        resources = f"{worker.role or 'mapper'}.resources"
+        if ending.cause == "memory":
+            reason = "OutOfMemory"
+            what = f"ran out of memory; raise `{resources}.limits.memory`"
+        elif ending.cause == "disk":
+            reason = "DiskFull"
+            what = f"ran out of disk; raise `{resources}.limits.ephemeral-storage`"
+        else:
+            reason, what = "WorkerCrashed", "crashed"
+        detail = f" ({ending.message})" if ending.message else ""
+        return Failure("", "charged", reason, f"the worker {worker.pod} {what}{detail}")

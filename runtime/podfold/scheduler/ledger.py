@@ -1,0 +1,100 @@
+"""The work that a run has accepted.
+
+The ledger changes only by records, and the journal stores those records in order. Every prefix of
+them is a consistent state, so a coordinator that replays any prefix just has some work to redo.
+"""
+
+from collections import Counter, defaultdict
+from typing import Literal
+
+import msgspec
+
+from podfold.protocol.history import AttemptRecord
+from podfold.protocol.run import Message
+from podfold.protocol.tasks import Product
+
+Kind = Literal["list", "survey", "sample", "map", "bundle", "reduce"]
+
+
+class Accepted(Message, frozen=True, tag=True):
+    """The winning attempt of a task. A bundle wins for all the maps in it."""
+
+    stage: str
+    kind: Kind
+    indices: list[int]
+    attempt: str
+    pod: str
+    product: Product
+    counters: dict[str, int] = {}  # noqa: RUF012
+    user_counters: dict[str, int] = {}  # noqa: RUF012
+    hot_keys: list[tuple[str, int]] = []  # noqa: RUF012
+    bad_records_urls: list[str] = []  # noqa: RUF012
+
+
+class Revoked(Message, frozen=True, tag=True):
+    """Accepted attempts that no longer count: lost bundles, and the reducers that read them."""
+
+    stage: str
+    attempts: list[str]
+
+
+class Ended(Message, frozen=True, tag=True):
+    """An attempt, for the run's history."""
+
+    attempt: AttemptRecord
+    log: str = ""
+
+
+class Note(Message, frozen=True, tag=True):
+    """A decision that a successor must not make differently, such as a step's splits."""
+
+    key: str
+    value: msgspec.Raw
+
+
+Record = Accepted | Revoked | Ended | Note
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self.accepted: defaultdict[str, dict[str, Accepted]] = defaultdict(dict)  # stage, attempt
+        self.ended: dict[str, Ended] = {}
+        self.notes: dict[str, msgspec.Raw] = {}
+        # Sums over `accepted`, so a repeated or revoked attempt never shows in them.
+        self.counters: Counter[str] = Counter()
+        self.user_counters: Counter[str] = Counter()
+        self._unwritten: list[Record] = []
+
+    def add(self, record: Record) -> None:
+        self.replay(record)
+        self._unwritten.append(record)
+
+    def take_unwritten(self) -> list[Record]:
+        records, self._unwritten = self._unwritten, []
+        return records
+
+    def replay(self, record: Record) -> None:
+        match record:
+            case Accepted():
+                self.accepted[record.stage][record.attempt] = record
+                self.counters.update(record.counters)
+                self.user_counters.update(record.user_counters)
+            case Revoked():
+                for attempt in record.attempts:
+                    self._revoke(self.accepted[record.stage].pop(attempt))
+            case Ended():
+                self.ended[record.attempt.attempt] = record
+            case Note():
+                self.notes[record.key] = record.value
+
+    def _revoke(self, work: Accepted) -> None:
+        self.counters.subtract(work.counters)
+        self.user_counters.subtract(work.user_counters)
+        if ended := self.ended.get(work.attempt):
+            outcome = "lost" if work.kind == "bundle" else "superseded"
+            self.replay(Ended(msgspec.structs.replace(ended.attempt, outcome=outcome)))
+
+    def winners(self, stage: str, kind: Kind) -> list[Accepted]:
+        """A stage's accepted work of one kind, in the order of its tasks."""
+        found = (work for work in self.accepted[stage].values() if work.kind == kind)
+        return sorted(found, key=lambda work: work.indices[0])

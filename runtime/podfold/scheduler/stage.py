@@ -1,0 +1,306 @@
+"""The tasks of one stage, and what each result or fault does to them.
+
+    waiting -> running -> accepted
+                  |          ^
+                  +-> held --+      a map that shuffles is accepted with its bundle
+
+The first attempt to finish wins, and its twin is cancelled. Reducers wait until every map is
+accepted. When a bundle is lost its maps run again and may yield other records than before, so every
+reducer runs again too: all of them must have read the same bundles.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+from podfold.protocol import tasks
+from podfold.protocol.history import AttemptRecord
+from podfold.protocol.pods import Outcome
+from podfold.protocol.run import Role, Run
+from podfold.protocol.tasks import Bundle, Failure, Held, Success
+from podfold.scheduler.backlog import Backlog
+from podfold.scheduler.fleet import Fleet
+from podfold.scheduler.ledger import Accepted, Ended, Ledger, Revoked
+from podfold.scheduler.state import Attempt, HeldOutput, Plan, Task, Worker
+
+OUTAGE_SECONDS = 600.0
+MAX_LOSSES = 10
+HOT_KEYS = 20
+
+Ending = Literal["succeeded", "failed", "superseded", "lost"]
+
+
+class Stage:
+    def __init__(self, plan: Plan, run: Run, ledger: Ledger, fleet: Fleet) -> None:
+        self.plan = plan
+        self._spec = run.spec
+        self._ledger = ledger
+        self._fleet = fleet
+        self.backlog = Backlog(run, fleet)
+        self.failure: Outcome | None = None
+        self.tasks = [Task(plan.kind, i, work, _home(work)) for i, work in enumerate(plan.tasks)]
+        self.reducers: list[Task] = []  # empty while any map is unaccepted
+        self.unaccepted = {"mapper": len(self.tasks), "reducer": plan.partitions}
+        self.maps_done = 0
+        self.unread: Counter[str] = Counter()  # for each node, its tasks that are not done
+        self.on_sidecars: dict[str, list[Accepted]] = {}  # bundles, by pod
+        self.seconds: Counter[str] = Counter()  # by kind, the run time of...
+        self.finishes: Counter[str] = Counter()  # ...this many successful attempts
+
+        self.unread.update(task.home for task in self.tasks if task.home)
+        for work in ledger.accepted[plan.name].values():
+            self._count(work)
+            if work.kind != "reduce":
+                for index in work.indices:
+                    self._set_done(self.tasks[index], True)
+        for task in self.tasks:
+            self._requeue(task)
+        self._start_reducers()
+
+    @property
+    def role(self) -> Role:
+        """Whose tasks can run now."""
+        return "reducer" if self.reducers else "mapper"
+
+    @property
+    def finished(self) -> bool:
+        return not any(self.unaccepted.values())
+
+    def fail_job(self, reason: str, message: str) -> None:
+        self.failure = self.failure or Outcome(False, message, reason)
+
+    # --- Success
+
+    def succeed(self, attempt: Attempt, result: Success, now: float) -> None:
+        task = attempt.task
+        self.end(attempt, "succeeded", now)
+        for twin in list(task.attempts):
+            self.end(twin, "superseded", now)
+        self.backlog.discard(task)
+        self._set_done(task, True)
+        self._fleet.note_success(attempt.worker.node)
+        self.seconds[task.kind] += round(now - attempt.started)
+        self.finishes[task.kind] += 1
+        if isinstance(result.product, Held):
+            attempt.worker.held.append(HeldOutput(attempt, result, result.product.size, now))
+            return
+        work = _accepted(self.plan.name, attempt, result)
+        self._ledger.add(work)
+        self._count(work)
+        self._start_reducers()
+
+    def _count(self, work: Accepted) -> None:
+        self.unaccepted["reducer" if work.kind == "reduce" else "mapper"] -= len(work.indices)
+        if isinstance(work.product, Bundle) and work.product.url.startswith("http://"):
+            self.on_sidecars.setdefault(work.pod, []).append(work)
+
+    def _set_done(self, task: Task, done: bool) -> None:
+        change, task.done = done - task.done, done
+        if task.kind == "map":
+            self.maps_done += change
+        if task.home:
+            self.unread[task.home] -= change
+
+    def _start_reducers(self) -> None:
+        plan = self.plan
+        if self.unaccepted["mapper"] or self.reducers or not plan.partitions:
+            return
+        products = (work.product for work in self._ledger.winners(plan.name, "bundle"))
+        bundles = [product for product in products if isinstance(product, Bundle)]
+        done = {work.indices[0] for work in self._ledger.winners(plan.name, "reduce")}
+        for index in range(plan.partitions):
+            work = tasks.ReduceTask(plan.step, index, plan.partitions, bundles)
+            self.reducers.append(Task("reduce", index, work, done=index in done))
+            self._requeue(self.reducers[-1])
+
+    # --- Faults
+
+    def fail(self, attempt: Attempt, failure: Failure, now: float) -> None:
+        self.end(attempt, "lost" if failure.kind == "lost" else "failed", now, failure)
+        # A bundle has no life of its own: what befalls it befalls its maps.
+        victims = [output.attempt.task for output in attempt.outputs] or [attempt.task]
+        match failure.kind:
+            case "final":
+                self.fail_job(failure.reason, failure.message)
+            case "charged":
+                self._fleet.note_failure(attempt.worker.node, victims[0])
+                for task in victims:
+                    self._charge(task, attempt.worker.node, failure)
+            case "unavailable":
+                self._postpone(attempt, victims[0], failure, now)
+            case "lost" if attempt.outputs:
+                for output in attempt.outputs:
+                    if output.attempt.id == failure.lost:
+                        self._lose(output.attempt.task, failure.message)
+                    else:
+                        attempt.worker.held.append(output)
+                if failure.lost not in {output.attempt.id for output in attempt.outputs}:
+                    self.fail_job(failure.reason, failure.message)
+            case "lost":
+                self._lose(attempt.task, failure.message)
+                self.lose_bundles(self._lost_with(failure.lost, now), failure.message, now)
+
+    def _charge(self, task: Task, node: str, failure: Failure) -> None:
+        task.failures += 1
+        task.shunned |= {node}
+        task.unavailable_since = None
+        if task.failures >= self._spec.max_attempts:
+            times = "once" if task.failures == 1 else f"{task.failures} times"
+            prefix = f"{task.kind} {task.index} failed {times}"
+            self.fail_job(failure.reason, f"{prefix}: {failure.message}")
+        self._redo(task)
+
+    def _postpone(self, attempt: Attempt, task: Task, failure: Failure, now: float) -> None:
+        """An outage costs no attempt. Pauses grow with it, and only its length is bounded."""
+        if task.unavailable_since is None:
+            task.unavailable_since = now
+        waited = now - task.unavailable_since
+        if task.home and not attempt.outputs:
+            if waited > self._spec.locality.node_timeout_seconds:
+                self.fail_node(task.home, failure.message)
+        elif waited > OUTAGE_SECONDS:
+            self.fail_job(failure.reason, f"gave up after {waited:.0f} s: {failure.message}")
+        not_before = now + min(max(waited, 1), 10)
+        if attempt.outputs:
+            attempt.worker.held[:0] = attempt.outputs
+            attempt.worker.bundle_after = not_before
+        elif not task.attempts:
+            self.backlog.add(task, not_before=not_before)
+
+    def fail_node(self, node: str, cause: str) -> None:
+        self.fail_job(
+            "NodeUnavailable",
+            f"the input on node {node} could not be read for "
+            f"{self._spec.locality.node_timeout_seconds} s: {cause}. Bring the node back, leave it "
+            "out with the input's `nodeSelector`, or raise `locality.nodeTimeoutSeconds`",
+        )
+
+    def _lost_with(self, url: str, now: float) -> list[Accepted]:
+        """The bundle at a URL and, if its pod has gone silent, the others that were there."""
+        for work in self._ledger.winners(self.plan.name, "bundle"):
+            if isinstance(work.product, Bundle) and work.product.url == url:
+                worker = self._fleet.workers.get(work.pod)
+                alive = worker and now - worker.heard < 3 * tasks.POLL_SECONDS
+                neighbours = self.on_sidecars.get(work.pod, [])
+                return list(neighbours) if work in neighbours and not alive else [work]
+        return []
+
+    def lose_bundles(self, bundles: Sequence[Accepted], cause: str, now: float) -> None:
+        if not bundles:
+            return
+        for task in self.reducers:
+            self.backlog.discard(task)
+            for attempt in list(task.attempts):
+                self.end(attempt, "superseded", now)
+        self.reducers = []
+        self.unaccepted["reducer"] = self.plan.partitions
+        revoked = [*bundles, *self._ledger.winners(self.plan.name, "reduce")]
+        self._ledger.add(Revoked(self.plan.name, [work.attempt for work in revoked]))
+        for work in bundles:
+            if work in self.on_sidecars.get(work.pod, ()):
+                self.on_sidecars[work.pod].remove(work)
+            self.unaccepted["mapper"] += len(work.indices)
+            for index in work.indices:
+                self._lose(self.tasks[index], cause)
+
+    def _lose(self, task: Task, cause: str) -> None:
+        task.losses += 1
+        if task.losses >= MAX_LOSSES:
+            self.fail_job(
+                "ShuffleLost",
+                f"the data of {task.kind} {task.index} was lost {task.losses} times: {cause}",
+            )
+        self._redo(task)
+
+    def lose_worker(self, worker: Worker, crash: Failure | None, now: float) -> None:
+        """Its tasks run again. Only a crash is held against those that were running."""
+        for attempt in list(worker.running.values()):
+            if crash and attempt.seen:
+                self.fail(attempt, crash, now)
+            else:
+                self.abandon(attempt, now)
+        for output in worker.held:
+            self._redo(output.attempt.task)
+        worker.held.clear()
+
+    def abandon(self, attempt: Attempt, now: float) -> None:
+        """An attempt has vanished through no fault of its own."""
+        self.end(attempt, "lost", now)
+        for task in [output.attempt.task for output in attempt.outputs] or [attempt.task]:
+            self._redo(task)
+
+    def _redo(self, task: Task) -> None:
+        self._set_done(task, False)
+        self._requeue(task)
+
+    def _requeue(self, task: Task) -> None:
+        if not task.done and not task.attempts:
+            self.backlog.add(task)
+
+    def end(
+        self, attempt: Attempt, outcome: Ending, now: float, failure: Failure | None = None
+    ) -> None:
+        """Free an attempt's slot. If it still runs, the worker's next orders stop it."""
+        task, worker = attempt.task, attempt.worker
+        task.attempts.remove(attempt)
+        del worker.running[attempt.id]
+        worker.busy_at = now
+        if outcome == "superseded":
+            self._fleet.news.add(worker.pod)
+        log = (failure.log or failure.message) if failure and outcome == "failed" else ""
+        record = AttemptRecord(
+            attempt=attempt.id,
+            step=self.plan.step,
+            kind=task.kind,
+            index=task.index,
+            node=worker.node,
+            pod=worker.pod,
+            started=attempt.started,
+            ended=now,
+            outcome=outcome,
+            locality=attempt.locality,
+            message=failure.message if failure else "",
+        )
+        self._ledger.add(Ended(record, log if failure and failure.kind != "unavailable" else ""))
+
+
+def _home(work: tasks.Task) -> str | None:
+    match work:
+        case tasks.ListTask():
+            return work.node
+        case tasks.SurveyTask():
+            return work.piece.file.node
+        case tasks.SampleTask() | tasks.MapTask() if work.split.pieces:
+            return work.split.pieces[0].file.node
+    return None
+
+
+def _accepted(stage: str, attempt: Attempt, result: Success) -> Accepted:
+    """The record of a winner, with the counts of all the maps in it if it is a bundle."""
+    kind = attempt.task.kind
+    indices = sorted(output.attempt.task.index for output in attempt.outputs)
+    parts = [(output.attempt, output.result) for output in attempt.outputs] + [(attempt, result)]
+    if kind not in ("map", "bundle", "reduce"):
+        parts = []  # These read records that a map will read again.
+    counters = _total(part.counters.items() for _, part in parts)
+    counters.update(f"{each.locality}Maps" for each, _ in parts if each.locality)
+    return Accepted(
+        stage=stage,
+        kind=kind,
+        indices=indices or [attempt.task.index],
+        attempt=attempt.id,
+        pod=attempt.worker.pod,
+        product=result.product,
+        counters=dict(counters),
+        user_counters=dict(_total(part.user_counters.items() for _, part in parts)),
+        hot_keys=_total(part.hot_keys for _, part in parts).most_common(HOT_KEYS),
+        bad_records_urls=[part.bad_records_url for _, part in parts if part.bad_records_url],
+    )
+
+
+def _total(groups: Iterable[Iterable[tuple[str, int]]]) -> Counter[str]:
+    total: Counter[str] = Counter()
+    for group in groups:
+        for name, count in group:
+            total[name] += count
+    return total

@@ -1,0 +1,99 @@
+"""What the scheduler keeps in memory. A successor rebuilds it from the ledger and from reports."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from podfold.protocol import tasks
+from podfold.protocol.run import Role
+from podfold.scheduler.ledger import Kind
+
+Locality = Literal["dataLocal", "rackLocal", "offRack"]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A stage: tasks that can all run at once and, if they shuffle, the reducers that follow."""
+
+    name: str  # its key in the ledger
+    step: int
+    kind: Kind
+    tasks: Sequence[tasks.Task]
+    partitions: int = 0
+    zones: Sequence[str | None] = ()  # for each branch of a map stage, its input's zone
+    last: bool = False  # no stage follows, so workers need not stay for one
+
+
+@dataclass(eq=False, slots=True)
+class Task:
+    kind: Kind
+    index: int
+    work: tasks.Task
+    home: str | None = None  # the node whose disk has its input
+    attempts: list["Attempt"] = field(default_factory=list)  # running; two while speculating
+    waiting: bool = False  # in the backlog
+    done: bool = False  # accepted or, for a map, held
+    speculated: bool = False
+    failures: int = 0  # those that count against maxAttempts
+    losses: int = 0  # of its output
+    unavailable_since: float | None = None
+    shunned: frozenset[str] = frozenset()  # nodes where it failed or lags
+
+    @property
+    def role(self) -> Role:
+        return "reducer" if self.kind == "reduce" else "mapper"
+
+
+@dataclass(eq=False, slots=True)
+class Attempt:
+    task: Task
+    worker: "Worker"
+    assignment: tasks.Assignment
+    started: float
+    progressed: float  # when its pulse last changed
+    locality: Locality | None = None
+    outputs: Sequence["HeldOutput"] = ()  # what a bundle is made of
+    seen: bool = False  # in a report; until then every answer repeats the assignment
+    pulse: int = 0
+    fraction: float = 0
+
+    @property
+    def id(self) -> str:
+        return self.assignment.attempt
+
+
+@dataclass(eq=False, slots=True)
+class HeldOutput:
+    """A finished map whose output is still on its worker's disk alone."""
+
+    attempt: Attempt
+    result: tasks.Success
+    size: int
+    since: float
+
+
+@dataclass(eq=False, slots=True)
+class Worker:
+    """One life of a worker's container."""
+
+    pod: str
+    incarnation: str
+    node: str
+    role: Role | None
+    slots: int
+    sidecar: str | None
+    heard: float
+    busy_at: float  # when it last had anything to do
+    sequence: int = -1
+    running: dict[str, Attempt] = field(default_factory=dict)
+    held: list[HeldOutput] = field(default_factory=list)  # and not being bundled
+    bundle_after: float = 0  # a pause after a bundle could not be stored
+    # Since when it has found no work on its own node.
+    starved_since: float | None = None
+    # Its last report showed nothing running and it was given nothing since, so it writes nothing.
+    quiet: bool = True
+    dismissed: bool = False
+
+    @property
+    def free_slots(self) -> int:
+        return self.slots - len(self.running)
