@@ -1,17 +1,18 @@
 """Where the driver meets the threads that answer workers and the operator.
 
 One lock guards the scheduler, and nobody holds it during I/O. So tasks are still handed out while
-the driver waits for the store. The simulation replaces `now` and `_sleep`, and nothing else.
+the driver waits for the store. The simulation replaces the clock, and nothing else.
 """
 
 import threading
 import time
+from collections.abc import Callable
 
 import msgspec
 
 from podfold.protocol.pods import Outcome, Poll, Status, Stop
 from podfold.protocol.run import Run
-from podfold.protocol.tasks import POLL_SECONDS, Orders, Report
+from podfold.protocol.tasks import Orders, Report
 from podfold.scheduler import Plan, Scheduler
 from podfold.scheduler.stage import Stage
 
@@ -43,10 +44,9 @@ class Desk:
         self.stop: Stop | None = None
         self.terminated_at: float | None = None
         self.outcome: Outcome | None = None
-        self.outcome_fetched = threading.Event()
         self._attention = threading.Event()  # wakes the driver
         self.settled = False
-        self._listeners: dict[str, threading.Event] = {}  # wakes a pod's held request
+        self._listeners: dict[str, Callable[[], None]] = {}  # wakes a pod's held request
         # Until the journal has been replayed up to the open stage, orders would tell workers to
         # delete bundles that a predecessor accepted.
         self.ready = threading.Event()
@@ -57,6 +57,9 @@ class Desk:
     def _sleep(self, seconds: float) -> None:
         self._attention.wait(seconds)
         self._attention.clear()
+
+    def _wake(self) -> None:
+        self._attention.set()
 
     # --- For the driver
 
@@ -84,32 +87,31 @@ class Desk:
         if ending and self.now() - (self.terminated_at or 0) > STOP_GRACE_SECONDS:
             raise Superseded("the coordinator was told to end; the run can be resumed")
 
+    def pause(self, seconds: float) -> None:
+        """Wait for the whole of `seconds`, unless the run is stopped."""
+        end = self.now() + seconds
+        while self.now() < end:
+            self.check_stop()
+            self.wait()
+
     def check_stop(self) -> None:
         if self.stop and not self.committing and not self.scheduler.closed:
             raise Failed(self.stop.reason, self.stop.message)
 
     # --- For the server
 
-    def receive(self, report: Report) -> threading.Event:
-        """Take a report. The event is set once there is news for its worker."""
-        news = threading.Event()
+    def receive(self, report: Report, wake: Callable[[], None]) -> None:
+        """Take a report. `wake` is called once there is news for its worker."""
         with self.lock:
-            if overtaken := self._listeners.get(report.pod):
-                overtaken.set()
-            self._listeners[report.pod] = news
+            if wake_overtaken := self._listeners.get(report.pod):
+                wake_overtaken()
+            self._listeners[report.pod] = wake
             self.scheduler.receive(report, self.now())
             self._spread_news()
-        return news
 
     def orders(self, pod: str) -> Orders:
         with self.lock:
             return self.scheduler.orders(pod)
-
-    def work(self, report: Report) -> Orders | None:
-        if not self.ready.wait(POLL_SECONDS):
-            return None
-        self.receive(report).wait(POLL_SECONDS)
-        return self.orders(report.pod)
 
     def status(self, poll: Poll) -> Status:
         with self.lock:
@@ -132,20 +134,13 @@ class Desk:
 
     def request_stop(self, stop: Stop) -> None:
         self.stop = self.stop or stop
-        self._attention.set()
+        self._wake()
 
     def _spread_news(self) -> None:
         scheduler = self.scheduler
         while scheduler.fleet.news:
-            if listener := self._listeners.pop(scheduler.fleet.news.pop(), None):
-                listener.set()
+            if wake := self._listeners.pop(scheduler.fleet.news.pop(), None):
+                wake()
         settled, self.settled = self.settled, scheduler.settled
         if self.settled and not settled:
-            self._attention.set()
-
-    def pause(self, seconds: float) -> None:
-        """Wait for the whole of `seconds`, unless the run is stopped."""
-        end = self.now() + seconds
-        while self.now() < end:
-            self.check_stop()
-            self.wait()
+            self._wake()

@@ -12,7 +12,7 @@ from podfold.coordinator.desk import Desk, Failed, Superseded
 from podfold.coordinator.journal import Journal
 from podfold.coordinator.planning import Planner
 from podfold.coordinator.storage import Storage
-from podfold.errors import JobError, ManifestError, StoreUnavailable, UserCodeError, excerpt
+from podfold.errors import Conflict, JobError, ManifestError, UserCodeError, excerpt
 from podfold.protocol.pods import Outcome
 from podfold.protocol.run import Run
 from podfold.protocol.tasks import Product, StepShape
@@ -44,23 +44,26 @@ class Driver:
 
     def drive(self) -> Outcome:
         """Returns how the run ended, or raises `Superseded`."""
+        outcome = None
         try:
             try:
-                return self._conclude(self._attempt())
+                outcome = self._attempt()
+                self._conclude(outcome)
             except ClaimLost as lost:
-                return self._withdraw(lost)
+                outcome = None  # Only the claim's holder may decide it.
+                outcome = self._withdraw(lost)
         except (Failed, JobError) as error:
             # The store is out of reach. What is left in it lets a later run resume or clean up.
-            return self._claim.lease.outcome or _as_outcome(error)
-        finally:
-            self._desk.close()
+            outcome = outcome or _as_outcome(error)
+        self._desk.close()
+        return outcome
 
     def _attempt(self) -> Outcome:
         try:
             return self._start() or self._execute()
-        except StoreUnavailable:
-            raise
         except (Failed, JobError) as error:
+            if self._desk.committing and not isinstance(error, Conflict):
+                raise  # A clean-up would keep the commit from ever being finished.
             with self._desk.lock:
                 return commit.counted(_as_outcome(error), self._ledger)
 
@@ -138,17 +141,15 @@ class Driver:
                 f"raise the limit. One of them: {excerpt(first.decode(errors='replace'), 600)}",
             )
 
-    def _conclude(self, outcome: Outcome) -> Outcome:
+    def _conclude(self, outcome: Outcome) -> None:
         """Make the outcome final, and leave nothing but the output and its history."""
         run, desk, storage, claim = self._run, self._desk, self._storage, self._claim
         if not claim.held:
-            return outcome
+            return
+        desk.close()
         if claim.lease.outcome is None:
             wanted = outcome.succeeded or desk.stop is None or desk.stop.keep_history
-            desk.committing = outcome.succeeded
-            desk.close()
             claim.decide(outcome, keep_history=wanted)
-        desk.close()
         deadline = desk.now() + SETTLE_SECONDS
         while not desk.settled and desk.now() < deadline:
             desk.wait()
@@ -159,7 +160,6 @@ class Driver:
         storage.retry(storage.store.remove_folder, run.scratch_url)
         claim.release()
         self._prune(run.own_url if claim.lease.keep_history else run.output_url)
-        return outcome
 
     def _write_history(self, outcome: Outcome) -> None:
         run, storage, now = self._run, self._storage, self._desk.now()

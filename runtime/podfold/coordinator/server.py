@@ -19,7 +19,7 @@ from podfold.coordinator.desk import STOP_GRACE_SECONDS, Desk
 from podfold.coordinator.driver import Driver
 from podfold.protocol.pods import Outcome, Poll, Stop
 from podfold.protocol.run import Pod, Run
-from podfold.protocol.tasks import Report, StepShape
+from podfold.protocol.tasks import POLL_SECONDS, Report, StepShape
 from podfold.store import Store, open_store
 
 MAX_BODY_BYTES = 256 << 20  # A node's listing of a million files fits.
@@ -39,7 +39,7 @@ def serve(run: Run, pod: Pod, listener: socket.socket) -> Outcome:
     )
     try:
         desk.outcome = driver.drive()
-        desk.outcome_fetched.wait(LINGER_SECONDS)
+        server.outcome_fetched.wait(LINGER_SECONDS)
         return desk.outcome
     finally:
         server.end_stand_in()
@@ -57,6 +57,7 @@ class _Server:
         self._loading = False
         self._stand_in: subprocess.Popen[bytes] | None = None
         self.desk = Desk(run, secrets.token_hex(4))
+        self.outcome_fetched = threading.Event()
         self.authorization = f"Bearer {pod.token}".encode()
         host = f"[{pod.ip}]" if ":" in pod.ip else pod.ip
         self.address = f"{host}:{listener.getsockname()[1]}"
@@ -95,8 +96,12 @@ class _Server:
         desk = self.desk
         match path:
             case "/work":
-                orders = desk.work(msgspec.json.decode(body, type=Report))
-                return (HTTPStatus.OK, orders) if orders else (HTTPStatus.SERVICE_UNAVAILABLE, {})
+                report, news = msgspec.json.decode(body, type=Report), threading.Event()
+                if not desk.ready.wait(POLL_SECONDS):
+                    return HTTPStatus.SERVICE_UNAVAILABLE, {}
+                desk.receive(report, news.set)
+                news.wait(POLL_SECONDS)
+                return HTTPStatus.OK, desk.orders(report.pod)
             case "/status":
                 status = desk.status(msgspec.json.decode(body, type=Poll))
                 self._start_stand_in()
@@ -158,7 +163,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(body)
         if getattr(message, "outcome", None):
-            self.server.desk.outcome_fetched.set()
+            self.server.outcome_fetched.set()
 
     def log_message(self, format: str, *args: object) -> None:
         """Requests are too many to log."""

@@ -10,7 +10,6 @@ from podfold.protocol.tasks import Entry, Upload
 from podfold.scheduler.stage import OUTAGE_SECONDS
 from podfold.store import Store
 
-# For someone at a terminal: a store that has never answered is more likely misspelt than down.
 IMPATIENT_SECONDS = 5.0
 
 P = ParamSpec("P")
@@ -22,7 +21,16 @@ class Storage:
         self.store = store
         self._desk = desk
         local = run.local_folder is not None
-        self._patience = IMPATIENT_SECONDS if local else float(run.spec.startup_deadline_seconds)
+        # To someone at a terminal, a store that is silent from the start is probably misspelt.
+        self._startup_seconds = IMPATIENT_SECONDS if local else run.spec.startup_deadline_seconds
+        self._gave_up = False
+
+    @property
+    def _patience_seconds(self) -> float:
+        desk = self._desk
+        if self._gave_up or (desk.stop and not desk.committing):
+            return IMPATIENT_SECONDS
+        return OUTAGE_SECONDS if desk.ready.is_set() else self._startup_seconds
 
     def retry(self, call: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Repeat a call until the store answers. An unanswered one may have taken effect."""
@@ -33,13 +41,13 @@ class Storage:
                 result = call(*args, **kwargs)
             except StoreUnavailable as error:
                 waited = desk.now() - started
-                if waited >= (IMPATIENT_SECONDS if desk.stop else self._patience):
+                if waited >= self._patience_seconds:
+                    self._gave_up = True
                     raise
                 desk.waiting_for = f"waiting for the store: {error}"
                 desk.pause(min(max(waited / 2, 0.1), 5))
             else:
                 desk.waiting_for = ""
-                self._patience = OUTAGE_SECONDS
                 return result
 
     def get(self, url: str) -> bytes | None:

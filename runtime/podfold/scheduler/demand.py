@@ -26,7 +26,11 @@ class Demand:
         self._slots = {"mapper": run.spec.mapper.slots, "reducer": run.spec.reducer.slots}
         self._data_nodes = sorted({node for nodes in run.input_nodes.values() for node in nodes})
         self._crowded = False
-        self.replicas = {"mapper": run.spec.mapper.replicas, "reducer": run.spec.reducer.replicas}
+        self._surplus: set[Worker] = set()
+        self.replicas: dict[Role, int] = {
+            "mapper": run.spec.mapper.replicas,
+            "reducer": run.spec.reducer.replicas,
+        }
         self.awaited: dict[str, float] = {}  # nodes whose mapper is asked for, and since when
 
     @property
@@ -82,43 +86,40 @@ class Demand:
             stage.fail_node(min(self.awaited, key=self.awaited.__getitem__), "no mapper runs there")
         crowded = longest > CROWDED_SECONDS
         self._crowded |= crowded
-        no_room = len(self._unhosted(stage)) > len(self.awaited)
+        at_limit = not self.awaited and bool(self._unhosted(stage))
+        expected = self._waiting(stage)
 
         for role in ROLES:
             workers = self._fleet.of_role(role)
             excess = len(workers) - self.replicas[role]
-            in_the_way = crowded or (no_room and role == "mapper")
+            in_the_way = crowded or (at_limit and role == "mapper")
+            early = role != stage.role and bool(expected.get(role))
             for worker in reversed(workers):
-                if not self._is_idle(worker, stage):
+                if not worker.quiet or worker.held or self._serves_files(worker, stage):
                     continue
-                bundles = stage.on_sidecars.get(worker.pod)
-                if bundles and in_the_way and not self.awaited.keys() - self._stuck(now):
-                    stage.lose_bundles(list(bundles), "its pod had to make room", now)
-                elif bundles:
+                if in_the_way:
+                    bundles = stage.on_sidecars.pop(worker.pod, [])
+                    stage.lose_bundles(bundles, "its pod had to make room", now)
+                elif stage.on_sidecars.get(worker.pod) or (
+                    excess <= 0 and (early or self._lingers(worker, stage, now))
+                ):
                     continue
-                if in_the_way or excess > 0 or not self._may_be_needed(worker, stage, now):
-                    self._fleet.dismiss(worker)
-                    excess -= 1
+                self._fleet.dismiss(worker)
+                excess -= 1
 
-    def _stuck(self, now: float) -> set[str]:
-        return {node for node, since in self.awaited.items() if now - since > CROWDED_SECONDS}
+    def _lingers(self, worker: Worker, stage: Stage, now: float) -> bool:
+        useful = not stage.plan.last or self._fleet.serves(worker, stage.role)
+        return useful and now - worker.busy_at < LINGER_SECONDS
 
-    def surplus(self) -> set[str]:
-        """Pods beyond a lowered `replicas`. They get no new task, and go once they are idle."""
-        return {
-            worker.pod
-            for role in ROLES
-            for worker in self._fleet.of_role(role)[self.replicas[role] :]
+    def _serves_files(self, worker: Worker, stage: Stage) -> bool:
+        return stage.unread[worker.node] > 0 and self._fleet.host(worker.node) is worker
+
+    def set_replicas(self, replicas: dict[Role, int]) -> None:
+        self.replicas.update(replicas)
+        self._surplus = {
+            worker for role in ROLES for worker in self._fleet.of_role(role)[self.replicas[role] :]
         }
 
-    def _is_idle(self, worker: Worker, stage: Stage) -> bool:
-        serves_files = stage.unread[worker.node] > 0 and self._fleet.host(worker.node) is worker
-        return worker.quiet and not worker.held and not serves_files
-
-    def _may_be_needed(self, worker: Worker, stage: Stage, now: float) -> bool:
-        if worker.role == "reducer" and stage.role == "mapper" and stage.plan.partitions:
-            if self._waiting(stage).get("reducer"):
-                return True  # It was asked for ahead of its tasks.
-        elif stage.plan.last and not self._fleet.serves(worker, stage.role):
-            return False
-        return now - worker.busy_at < LINGER_SECONDS
+    def is_surplus(self, worker: Worker, stage: Stage) -> bool:
+        """A worker beyond a lowered `replicas` gets no new task, and goes once it is idle."""
+        return worker in self._surplus and not self._serves_files(worker, stage)

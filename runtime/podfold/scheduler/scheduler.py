@@ -42,7 +42,6 @@ class Scheduler:
         self.stage: Stage | None = None
         self.closed = False
         self._demand = Demand(run, self.fleet)
-        self._surplus: set[str] = set()
         self._ticked = 0.0
         self._outage: tuple[float, str] = (0, "")  # the latest that a task ran into
 
@@ -190,14 +189,13 @@ class Scheduler:
         fleet.endings.update(endings)
         fleet.blocked = set(poll.blocked)
         fleet.silent &= pods
-        self._demand.replicas.update(poll.replicas.items())
         for worker in list(fleet.workers.values()):
             ending = endings.get(worker.pod)
             # A worker without a role may be the coordinator's own, which is not a pod.
             if worker.pod not in pods and (worker.role or ending):
                 crashed = ending and ending.cause != "disrupted"
                 self._remove(worker, fleet.crash_of(worker) if crashed else None, now)
-        self._surplus = self._demand.surplus()
+        self._demand.set_replicas(poll.replicas)
         if stage := self._active_stage:
             # Reducers that are already running may have fetched all that they need.
             if stage.role == "mapper" or stage.backlog.size:
@@ -251,7 +249,7 @@ class Scheduler:
         takes_tasks = (
             not worker.dismissed
             and self.fleet.serves(worker, stage.role)
-            and (worker.pod not in self._surplus or self.fleet.host(worker.node) is worker)
+            and not self._demand.is_surplus(worker, stage)
         )
         while worker.free_slots > 0:
             if self._bundle_is_full(worker, now):

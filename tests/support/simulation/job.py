@@ -1,0 +1,120 @@
+"""A job on a simulated cluster: its operator, its pods and its coordinators."""
+
+import itertools
+
+from podfold.protocol.pods import EndedPod, Poll
+from podfold.protocol.tasks import Entry
+from simulation.coordinator import Coordinator
+from simulation.worker import Worker, records_of
+
+POLL_SECONDS = 2
+# A coordinator that has been silent for this long is replaced, though it may still be there.
+SILENCE_SECONDS = 10
+
+
+class Job:
+    worker_type = Worker
+
+    def __init__(self, world, run, shapes, *, nodes, files, quota=None):
+        self.world, self.run, self.shapes = world, run, shapes
+        self.nodes, self.quota = nodes, quota
+        self.replicas = {"mapper": run.spec.mapper.replicas, "reducer": run.spec.reducer.replicas}
+        url = run.spec.inputs["in"].url
+        homes = run.input_nodes.get("in", [None])
+        self.files = [Entry(f"{url}/{n}", 1, "", world.random.choice(homes)) for n in range(files)]
+        for file in self.files:
+            if file.node is None:
+                world.store.put(file.url, b"x")
+        self.pods = {}
+        self.coordinators = []
+        self.stop = None
+        self.outcome = None
+        self.store_faults = {}  # by the number of the call
+        self.store_calls = 0
+        self.flaky_maps = 0
+        self.poisoned = False
+        self._stand_in = None
+        self._ended, self._blocked = [], []
+        self._heard = 0
+        self._serials = itertools.count()
+
+    @property
+    def coordinator(self):
+        return self.coordinators[-1]
+
+    def new_name(self, kind):
+        return f"{self.run.id}-{kind}{next(self._serials)}"
+
+    def files_on(self, node):
+        return [file for file in self.files if file.node == node]
+
+    def records(self):
+        return sorted(record for file in self.files for record in records_of(self.run.id, file))
+
+    def fault_at_store_call(self):
+        self.store_calls += 1
+        return self.store_faults.get(self.store_calls)
+
+    def mapper_fails(self, task):
+        self.flaky_maps -= 1
+        return self.flaky_maps >= 0 or (self.poisoned and task.index == 0)
+
+    def start(self):
+        self._replace_coordinator()
+        self.world.after(1, self._reconcile)
+
+    def _replace_coordinator(self):
+        self.coordinators.append(Coordinator(self, self.new_name("coordinator")))
+        self._heard = self.world.time
+        self._end_stand_in()
+
+    def _end_stand_in(self):
+        if self._stand_in:
+            self.remove_pod(self._stand_in)
+
+    def remove_pod(self, worker, cause=None):
+        worker.alive = False
+        self.pods.pop(worker.pod, None)
+        if cause:
+            self._ended.append(EndedPod(worker.pod, cause))
+
+    def _reconcile(self):
+        coordinator = self.coordinator
+        if coordinator.reachable:
+            self._heard = self.world.time
+            if self.stop:
+                coordinator.request_stop(self.stop)
+            status = coordinator.status(
+                Poll([*self.pods], self.replicas, self._ended, self._blocked)
+            )
+            if status.outcome:
+                self.outcome = status.outcome
+                self._end_stand_in()
+                for worker in [*self.pods.values()]:
+                    self.remove_pod(worker)
+                return
+            for pod in status.lost_pods:
+                del self.pods[pod]  # Its node is cut off, so the worker may live on.
+                self._ended.append(EndedPod(pod, "disrupted"))
+            self._create_pods(status.wanted)
+            if coordinator.scheduler.stranded and not (self._stand_in and self._stand_in.alive):
+                self._stand_in = self.worker_type(self, self.new_name("own"), self.nodes[0], None)
+        elif not coordinator.alive or self.world.time - self._heard > SILENCE_SECONDS:
+            self._replace_coordinator()
+        self.world.after(POLL_SECONDS, self._reconcile)
+
+    def _create_pods(self, all_wanted):
+        self._blocked = []
+        for wanted in all_wanted:
+            peers = [worker for worker in self.pods.values() if worker.role == wanted.role]
+            missing = wanted.count - sum(worker.pinned == wanted.node for worker in peers)
+            for _ in range(min(missing, self.replicas[wanted.role] - len(peers))):
+                if self.quota is not None and len(self.pods) >= self.quota:
+                    break
+                node = wanted.node or self.world.random.choice(self.nodes)
+                worker = self.worker_type(self, self.new_name(wanted.role), node, wanted.role)
+                worker.pinned = wanted.node
+                self.pods[worker.pod] = worker
+                peers.append(worker)
+            if not peers:
+                self._blocked.append(wanted.role)

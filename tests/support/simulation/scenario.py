@@ -1,0 +1,169 @@
+"""One seed: a random job, random faults, and the checks that must hold whatever they were."""
+
+from msgspec import json
+
+from podfold.protocol.history import SuccessMarker
+from podfold.protocol.pods import Stop
+from podfold.protocol.run import Run
+from podfold.protocol.tasks import StepShape
+from podfold.spec import Input, JobSpec, Output, Pods, Shuffle
+from podfold.spec.job import Resources
+from simulation.job import Job
+from simulation.world import World
+
+OUTPUT = "s3://bucket/out"
+NODES = ["node-1", "node-2", "node-3"]
+RACKS = {"node-1": "a", "node-2": "a", "node-3": "b"}
+OLD_PARTS = [f"part-{index:05}" for index in range(3)]
+TIME_LIMIT_SECONDS = 900
+
+
+def simulate(seed):
+    """Raises AssertionError if a promise is broken. Returns the job, for a look at how it went."""
+    world = World(seed)
+    chance = world.random.random
+    replace = chance() < 0.5
+    # Only a crash or the user's code may cost an attempt, so without those one is enough.
+    blameless = chance() < 0.5
+    job = _random_job(world, "first", replace, max_attempts=1 if blameless else 12)
+    jobs = [job]
+    job.start()
+    for _ in range(world.random.randrange(6)):
+        _plan_fault(job, blameless)
+    job.poisoned = chance() < 0.05
+    if chance() < 0.1:
+        stop = Stop("Stopped", "stopped", keep_history=True)
+        world.after(world.random.uniform(0, 20), setattr, job, "stop", stop)
+    if chance() < 0.2:
+        jobs.append(_random_job(world, "second", chance() < 0.7, max_attempts=1))
+        world.after(world.random.uniform(0, 30), jobs[1].start)
+    if replace:
+        for name in OLD_PARTS:
+            world.store.put(f"{OUTPUT}/{name}", json.encode([name]))
+        marker = SuccessMarker(1, "old", OLD_PARTS, {}, {})
+        world.store.put(f"{OUTPUT}/_SUCCESS", json.encode(marker))
+
+    records = {each.run.id: each.records() for each in jobs} | {"old": OLD_PARTS}
+    committed = []
+
+    def check_change(url):
+        if url.rpartition("/")[0] == OUTPUT and (run_id := _whole_output(world.store, records)):
+            committed.append(run_id)
+
+    world.store.on_change = check_change
+    try:
+        world.run(TIME_LIMIT_SECONDS)
+        for each in jobs:
+            _check_outcome(each, committed, rivalled=len(jobs) > 1)
+        _check_remains(world.store, jobs, records, replace)
+    finally:
+        for each in jobs:
+            for coordinator in each.coordinators:
+                coordinator.dispose()
+    return job
+
+
+def _random_job(world, name, replace, max_attempts):
+    pick = world.random.choice
+    on_nodes = world.random.random() < 0.25
+    resources = Resources({"cpu": pick([1, 2, 3])})
+    spec = JobSpec(
+        inputs={"in": Input("node:///logs" if on_nodes else f"s3://bucket/{name}", split_size=1)},
+        output=Output(OUTPUT, if_exists="Replace" if replace else "Fail"),
+        code="",
+        shuffle=Shuffle(mode=pick(["ObjectStore", "Sidecar"]), partitions=pick([1, 2, 4])),
+        mapper=Pods(pick([1, 2, 3, 3]), resources),
+        reducer=Pods(pick([1, 2]), resources),
+        max_attempts=max_attempts,
+    )
+    run = Run(name, name, spec, input_nodes={"in": NODES} if on_nodes else {}, racks=RACKS)
+    shuffles = pick([[True], [True], [True], [False], [True, True], [True, False]])
+    shapes = [StepShape("", [n - 1 if n else "in"], each) for n, each in enumerate(shuffles)]
+    quota = pick([None, None, None, 2, 1, 1 if on_nodes else 0])
+    return Job(world, run, shapes, nodes=NODES, files=pick([1, 3, 6]), quota=quota)
+
+
+def _plan_fault(job, blameless):
+    world, pick = job.world, job.world.random.choice
+    if world.random.random() < 0.5:
+        fault = pick(["crash", "crash", "freeze", "freeze", "lost reply", "slow"])
+        job.store_faults[world.random.randrange(1, 70)] = fault
+        return
+    faults = ["evict", "evict", "cut off", "straggle", "corrupt", "outage", "storm", "scale down"]
+    faults += ["kill coordinator", "end coordinator"] + ([] if blameless else ["crash", "raise"])
+    world.after(world.random.uniform(2, 14), _strike, job, pick(faults))
+
+
+def _strike(job, fault):
+    world, pick = job.world, job.world.random.choice
+    worker = pick([*job.pods.values()] or [None])
+    match fault:
+        case "evict" if worker:
+            job.remove_pod(worker, "disrupted")
+        case "crash" if worker and pick([True, False]):
+            job.remove_pod(worker, "memory")
+        case "crash" if worker:
+            worker.restart()
+        case "cut off" if worker:
+            worker.frozen_until = world.time + pick([8, 23, 45])
+        case "straggle" if worker:
+            worker.slow = True
+        case "corrupt":
+            if worker and worker.bundles:
+                worker.bundles.popitem()
+            elif bundles := world.store.list(f"{job.run.scratch_url}/shuffle"):
+                world.store.delete(pick(bundles).url)
+        case "raise":
+            job.flaky_maps = 2
+        case "outage" if not job.stop:
+            world.outage_until = world.time + pick([3, 30])
+        case "storm":
+            world.stormy_until = world.time + 15
+        case "scale down":
+            job.replicas = {"mapper": 1, "reducer": 1}
+        case "kill coordinator":
+            job.coordinator.kill()
+        case "end coordinator":
+            job.coordinator.terminated_at = world.time
+
+
+def _whole_output(store, records):
+    """The run whose _SUCCESS is there, after checking that the parts are exactly its records."""
+    if not store.stat(f"{OUTPUT}/_SUCCESS"):
+        return None
+    marker = json.decode(store.read(f"{OUTPUT}/_SUCCESS"), type=SuccessMarker)
+    parts = sorted(url for url in store.files if url.startswith(f"{OUTPUT}/part-"))
+    assert parts == [f"{OUTPUT}/{name}" for name in marker.files], "_SUCCESS lists other parts"
+    found = sorted(record for url in parts for record in json.decode(store.read(url)))
+    assert found == records[marker.run], "records are lost, doubled or mixed"
+    return marker.run
+
+
+def _check_outcome(job, committed, rivalled):
+    outcome = job.outcome
+    assert outcome, "the job never ended"
+    if outcome.succeeded:
+        assert committed.count(job.run.id) == 1, "success, but not exactly one commit"
+        count = len(job.records())
+        assert outcome.counters["mapInputRecords"] == count * len(job.shapes), "counters are off"
+        shuffles = sum(shape.shuffles for shape in job.shapes)
+        assert outcome.counters["reduceOutputRecords"] == count * shuffles, "counters are off"
+        return
+    causes = ["UserCode"] * job.poisoned + ["Stopped"] * bool(job.stop)
+    causes += ["OutputInUse", "OutputExists"] * rivalled
+    assert outcome.reason in causes, f"it failed without cause: {outcome}"
+    assert rivalled or job.run.id not in committed, "failure, but the output was committed"
+
+
+def _check_remains(store, jobs, records, had_output):
+    if len(jobs) == 1 and not jobs[0].outcome.succeeded:
+        assert _whole_output(store, records) == ("old" if had_output else None)
+        assert had_output or not any("/part-" in url for url in store.files), "parts are left"
+    # Two things can leave litter, as docs/guarantees.md says: a process that was given up for lost
+    # and writes after the clean-up, and a stop during an outage.
+    world = jobs[0].world
+    if not world.late_write and not (jobs[0].stop and world.outage_until):
+        own = [url for url in store.files if "/_podfold/" in url]
+        litter = [url for url in own if "/history/" not in url and "/logs/" not in url]
+        assert not litter, f"scratch is left: {litter}"
+        assert not store.uploads, "uploads are left open"

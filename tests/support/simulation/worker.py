@@ -1,0 +1,171 @@
+"""A worker that speaks the real protocol, and whose tasks move numbered records about.
+
+Its mapper is as unsteady as one can be: every attempt sends each record to a random partition.
+"""
+
+from msgspec import json
+
+from podfold.errors import NotFound, StoreUnavailable
+from podfold.protocol import tasks
+from podfold.protocol.tasks import Failure, Report, Running, Success
+
+RECORDS_PER_FILE = 3
+
+
+def records_of(run_id, file):
+    return [f"{run_id} {file.node} {file.url} {n}" for n in range(RECORDS_PER_FILE)]
+
+
+class Worker:
+    def __init__(self, job, pod, node, role):
+        self.job, self.world = job, job.world
+        self.pod, self.node, self.role = pod, node, role
+        self.alive = True
+        self.frozen_until = 0
+        self.slow = False
+        self.bundles = {}  # the sidecar's, which outlive the container
+        self.restart()
+
+    def restart(self):
+        self._incarnation = self.job.new_name("life")
+        self._sequence = 0
+        self._running, self._results, self._held = {}, {}, {}
+        self.world.after(1, self._report_if_unanswered, self._incarnation, 0)
+
+    def _postponed(self, action, *args):
+        if self.alive and self.world.time < self.frozen_until:
+            self.world.after(self.frozen_until - self.world.time + 0.001, action, *args)
+        return not self.alive or self.world.time < self.frozen_until
+
+    def _report(self):
+        self._sequence += 1
+        report = Report(
+            self.pod,
+            self._incarnation,
+            self._sequence,
+            self.node,
+            self.role,
+            self.job.run.spec.mapper.slots,
+            self.pod if self.role == "mapper" else None,
+            [Running(attempt, pulse=self._sequence) for attempt in self._running],
+            list(self._results.values()),
+        )
+        self.world.send(self.job.coordinator.work, report, self._obey)
+        self.world.after(2.5, self._report_if_unanswered, self._incarnation, self._sequence)
+
+    def _report_if_unanswered(self, *request):
+        latest = request == (self._incarnation, self._sequence)
+        if latest and not self._postponed(self._report_if_unanswered, *request):
+            self._report()
+
+    def _obey(self, report, orders):
+        hung_up = (report.incarnation, report.sequence) != (self._incarnation, self._sequence)
+        if hung_up or self._postponed(self._obey, report, orders):
+            return
+        if orders.dismissed:
+            self.job.remove_pod(self)
+            return
+        self._results.clear()
+        for possessions in (self._running, self._held, self.bundles):
+            for attempt in possessions.keys() - orders.keep:
+                del possessions[attempt]
+        for assignment in orders.start:
+            if assignment.attempt not in self._running:
+                self._running[assignment.attempt] = assignment
+                self.world.after(self.duration(assignment.task), self._finish, assignment)
+        assert len(self._running) <= report.slots, "a worker was given more tasks than slots"
+        self._report()
+
+    def duration(self, task):
+        return self.world.random.uniform(0.1, 1.5) * (40 if self.slow else 1)
+
+    def _finish(self, assignment):
+        attempt = assignment.attempt
+        if self._running.get(attempt) is not assignment:
+            return
+        if self._postponed(self._finish, assignment):
+            return
+        del self._running[attempt]
+        try:
+            self.world.check_store()
+            self._results[attempt] = self.perform(assignment)
+        except StoreUnavailable as error:
+            self._results[attempt] = Failure(attempt, "unavailable", "Storage", str(error))
+        except NotFound as error:
+            self._results[attempt] = Failure(attempt, "lost", "Storage", "gone", lost=str(error))
+        self._report()
+
+    def perform(self, assignment):
+        attempt, task, job = assignment.attempt, assignment.task, self.job
+        match task:
+            case tasks.ListTask():
+                assert task.node == self.node
+                return Success(attempt, tasks.Listing(job.files_on(self.node)))
+            case tasks.MapTask() if job.mapper_fails(task):
+                return Failure(attempt, "charged", "UserCode", "ValueError")
+            case tasks.MapTask():
+                records = [each for p in task.split.pieces for each in self._read(p, assignment)]
+                if task.partitions:
+                    draw = self.world.random.randrange
+                    self._held[attempt] = [(draw(task.partitions), each) for each in records]
+                product = tasks.Held(1) if task.partitions else self._write(assignment, records)
+                return Success(attempt, product, {"mapInputRecords": len(records)})
+            case tasks.BundleTask():
+                return Success(attempt, self._bundle(attempt, task))
+            case tasks.ReduceTask():
+                pairs = [pair for bundle in task.bundles for pair in self._fetch(bundle.url)]
+                records = [record for partition, record in pairs if partition == task.index]
+                product = self._write(assignment, records)
+                return Success(attempt, product, {"reduceOutputRecords": len(records)})
+
+    def _read(self, piece, assignment):
+        file = piece.file
+        if file.node and file.node != self.node:
+            assert (
+                self._sidecar(assignment.sidecar, StoreUnavailable("no answer")).node == file.node
+            )
+        if "/steps/" in file.url:
+            return json.decode(self.world.store.read(file.url))
+        return records_of(self.job.run.id, file)
+
+    def _bundle(self, attempt, task):
+        for held in task.held:
+            if held not in self._held:
+                raise NotFound(held)
+        pairs = [pair for held in task.held for pair in self._held[held]]
+        run = self.job.run
+        if run.spec.shuffle.mode == "Sidecar" and self.role == "mapper" and not task.to_store:
+            self.bundles[attempt] = pairs
+            return tasks.Bundle(f"http://{self.pod}/{attempt}", 1)
+        url = f"{run.scratch_url}/shuffle/{task.step}/{attempt}"
+        self.world.note_write(run.id)
+        self.world.store.put(url, json.encode(pairs))
+        return tasks.Bundle(url, 1)
+
+    def _fetch(self, url):
+        if not url.startswith("http://"):
+            return json.decode(self.world.store.read(url))
+        pod, attempt = url.split("/")[2:]
+        bundles = self._sidecar(pod, NotFound(url)).bundles
+        if attempt not in bundles:
+            raise NotFound(url)
+        return bundles[attempt]
+
+    def _sidecar(self, pod, error):
+        worker = self.job.pods.get(pod)
+        if worker is None or self.world.time < worker.frozen_until:
+            raise error
+        return worker
+
+    def _write(self, assignment, records):
+        attempt, task, run = assignment.attempt, assignment.task, self.job.run
+        last = task.step == len(self.job.shapes) - 1
+        url = f"{run.scratch_url}/steps/{task.step}/{attempt}"
+        url = f"{run.output_url}/part-{task.index:05}" if last else url
+        self.world.note_write(run.id)
+        writer = self.world.store.create(url, attempt)
+        writer.write(json.encode(records))
+        if last:
+            return tasks.Part(writer.finish())
+        file = writer.save(durable=True)
+        return tasks.Stored([tasks.Piece(file, 0, file.size)])

@@ -1,0 +1,127 @@
+"""Simulated time, and a store in memory."""
+
+import heapq
+import io
+import itertools
+import random
+
+from podfold.errors import Conflict, NotFound, StoreUnavailable
+from podfold.protocol.tasks import Entry, Upload
+from podfold.store import Store, Writer
+
+
+class World:
+    def __init__(self, seed):
+        self.random = random.Random(seed)
+        self.time = 1000.0
+        self.store = MemoryStore()
+        self.outage_until = 0
+        self.stormy_until = 0  # Till then messages are lost, repeated and delayed.
+        self.swept = set()  # runs whose clean-up has begun
+        self.late_write = False
+        self._events = []
+        self._order = itertools.count()
+
+    def after(self, seconds, action, *args):
+        heapq.heappush(self._events, (self.time + seconds, next(self._order), action, args))
+
+    def send(self, action, *args):
+        if self.time >= self.stormy_until:
+            self.after(0.001, action, *args)
+            return
+        for _ in range(self.random.choice([0, 1, 1, 2])):
+            self.after(self.random.choice([0.001, 0.001, 0.5, 5]), action, *args)
+
+    def run(self, seconds):
+        end, events = self.time + seconds, self._events
+        while events and self.time < end:
+            self.time, _, action, args = heapq.heappop(events)
+            action(*args)
+
+    def note_write(self, run_id):
+        self.late_write |= run_id in self.swept
+
+    def check_store(self):
+        if self.time < self.outage_until:
+            raise StoreUnavailable("the store is down")
+
+
+class MemoryStore(Store):
+    """Each call is atomic. `on_change` sees every URL that changes."""
+
+    def __init__(self):
+        self.files = {}
+        self.uploads = {}
+        self.on_change = lambda url: None
+        self.serials = itertools.count()
+
+    def _etag(self, url):
+        return self.files[url][1] if url in self.files else None
+
+    def stat(self, url):
+        return Entry(url, len(self.files[url][0]), self._etag(url)) if url in self.files else None
+
+    def list(self, folder):
+        prefix = f"{folder.rstrip('/')}/"
+        return [self.stat(url) for url in self.files if url.startswith(prefix)]
+
+    def open(self, url, start=0, end=None, *, etag=None):
+        if url not in self.files:
+            raise NotFound(url)
+        if etag not in (None, self._etag(url)):
+            raise Conflict(url)
+        return io.BytesIO(self.files[url][0][start:end])
+
+    def put(self, url, data, *, if_absent=False, if_match=None):
+        if (if_absent or if_match) and self._etag(url) != if_match:
+            raise Conflict(url)
+        self.files[url] = (data, str(next(self.serials)))
+        self.on_change(url)
+        return self._etag(url)
+
+    def delete(self, url, *, if_match=None):
+        if url in self.files and if_match in (None, self._etag(url)):
+            del self.files[url]
+            self.on_change(url)
+
+    def remove_folder(self, folder):
+        for entry in self.list(folder):
+            self.delete(entry.url)
+
+    def prune(self, folder):
+        pass
+
+    def create(self, url, attempt):
+        return _MemoryWriter(self, url, attempt)
+
+    def publish(self, upload, *, replacing=None):
+        if self._etag(upload.url) == upload.handle:
+            return
+        if upload.handle not in self.uploads or self._etag(upload.url) != replacing:
+            raise Conflict(f"{upload.url} is not the file that this run wrote")
+        self.files[upload.url] = (self.uploads.pop(upload.handle), upload.handle)
+        self.on_change(upload.url)
+
+    def abort_uploads(self, folder, confirm=lambda: None):
+        handles = [*self.uploads]
+        confirm()
+        for handle in handles:
+            self.uploads.pop(handle, None)
+
+
+class _MemoryWriter(Writer):
+    def __init__(self, store, url, attempt):
+        self._store, self._url, self._attempt, self._data = store, url, attempt, b""
+
+    def write(self, data):
+        self._data += data
+        return len(data)
+
+    def finish(self):
+        handle = str(next(self._store.serials))
+        self._store.uploads[handle] = self._data
+        return Upload(self._url, self._attempt, len(self._data), handle, [])
+
+    def save(self, *, durable):
+        self._store.put(self._url, self._data)
+        return self._store.stat(self._url)
