@@ -1,0 +1,79 @@
+{{/* The prefix of every resource's name. */}}
+{{- define "podfold.name" -}}
+{{ ternary .Release.Name (printf "%s-podfold" .Release.Name) (contains "podfold" .Release.Name) | trunc 50 | trimSuffix "-" }}
+{{- end }}
+
+{{- define "podfold.labels" -}}
+app.kubernetes.io/name: podfold
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end }}
+
+{{/* Takes (list $ COMPONENT). */}}
+{{- define "podfold.selector" -}}
+app.kubernetes.io/name: podfold
+app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
+app.kubernetes.io/component: {{ last . }}
+{{- end }}
+
+{{- define "podfold.image" -}}
+{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{- end }}
+
+{{- define "podfold.storeSecret" -}}
+{{ .Values.store.existingSecret | default (printf "%s-store" (include "podfold.name" .)) }}
+{{- end }}
+
+{{/* What both of the chart's pods have in their spec. Takes (list $ VALUES). */}}
+{{- define "podfold.podSettings" -}}
+enableServiceLinks: false
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+  fsGroupChangePolicy: OnRootMismatch
+  seccompProfile: { type: RuntimeDefault }
+{{- with (first .).Values.imagePullSecrets }}
+imagePullSecrets:
+{{- range . }}
+  - name: {{ quote . }}
+{{- end }}
+{{- end }}
+nodeSelector: {{ toJson (last .).nodeSelector }}
+tolerations: {{ toJson (last .).tolerations }}
+{{- end }}
+
+{{- define "podfold.containerSecurity" -}}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: { drop: [ALL] }
+{{- end }}
+
+{{/* The operator's Settings, as JSON. */}}
+{{- define "podfold.settings" -}}
+{{- $storage := dict }}
+{{- range $name, $value := .Values.storage }}
+{{- if $value }}{{ $_ := set $storage $name $value }}{{ end }}
+{{- end }}
+{{- if and .Values.store.enabled (not $storage.endpoint) }}
+{{- $_ := set $storage "endpoint" (printf "http://%s-store.%s.svc:8333" (include "podfold.name" .) .Release.Namespace) }}
+{{- $_ := set $storage "secretName" (include "podfold.storeSecret" .) }}
+{{- end }}
+{{- if not (or .Values.clusterWide .Values.jobNamespaces) }}
+{{- fail "with clusterWide=false, list at least one namespace in jobNamespaces" }}
+{{- end }}
+{{- toJson (dict
+  "image" (include "podfold.image" .)
+  "imagePullPolicy" .Values.image.pullPolicy
+  "imagePullSecrets" .Values.imagePullSecrets
+  "namespaces" (ternary (list) .Values.jobNamespaces .Values.clusterWide)
+  "nodePaths" .Values.nodePaths
+  "serviceAccounts" .Values.jobs.serviceAccounts
+  "storage" $storage
+  "coordinatorResources" .Values.jobs.coordinator.resources
+  "sidecarResources" .Values.jobs.sidecar.resources
+) }}
+{{- end }}

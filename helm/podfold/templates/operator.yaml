@@ -1,0 +1,62 @@
+{{- $name := printf "%s-operator" (include "podfold.name" .) }}
+{{- if not .Values.operator.existingSecret }}
+apiVersion: v1
+kind: Secret
+metadata:
+  name: {{ $name }}
+  namespace: {{ quote .Release.Namespace }}
+  labels: {{- include "podfold.labels" . | nindent 4 }}
+data:
+  key: {{ lookup "v1" "Secret" .Release.Namespace $name | dig "data" "key" (randAlphaNum 48 | b64enc) }}
+{{- end }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ $name }}
+  namespace: {{ quote .Release.Namespace }}
+  labels: {{- include "podfold.labels" . | nindent 4 }}
+spec:
+  # There is no leader election. Tasks go on while the operator is away.
+  replicas: 1
+  strategy: { type: Recreate }
+  selector:
+    matchLabels: {{- include "podfold.selector" (list . "operator") | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- include "podfold.selector" (list . "operator") | nindent 8 }}
+      annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "8080"
+    spec:
+      serviceAccountName: {{ $name }}
+      {{- include "podfold.podSettings" (list . .Values.operator) | nindent 6 }}
+      containers:
+        - name: operator
+          image: {{ include "podfold.image" . | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          command: [python, -m, podfold_operator]
+          env:
+            - name: PODFOLD_SETTINGS
+              value: {{ include "podfold.settings" . | quote }}
+            - name: PODFOLD_KEY_FILE
+              value: /etc/podfold/key
+          ports:
+            - { name: http, containerPort: 8080 }
+          startupProbe:
+            httpGet: { path: /readyz, port: http }
+            periodSeconds: 1
+            timeoutSeconds: 5
+            failureThreshold: 300
+          livenessProbe:
+            httpGet: { path: /healthz, port: http }
+            periodSeconds: 15
+            timeoutSeconds: 10
+          resources: {{ toJson .Values.operator.resources }}
+          {{- include "podfold.containerSecurity" . | nindent 10 }}
+          volumeMounts:
+            - { name: key, mountPath: /etc/podfold, readOnly: true }
+      volumes:
+        - name: key
+          secret:
+            secretName: {{ .Values.operator.existingSecret | default $name | quote }}

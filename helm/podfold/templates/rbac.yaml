@@ -1,0 +1,86 @@
+{{- define "podfold.jobRules" }}
+  - apiGroups: [mapreduce.podfold]
+    resources: [mapreducejobs]
+    verbs: [get, list, watch]
+  - apiGroups: [mapreduce.podfold]
+    resources: [mapreducejobs/status]
+    verbs: [update]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch, create, delete]
+  # Only its events tell why a pod cannot mount a volume.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list, create]
+  # A claim's access mode decides where pods can run.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [get]
+{{- end }}
+{{- $name := printf "%s-operator" (include "podfold.name" .) }}
+{{- $clusterName := printf "%s-%s" (include "podfold.name" .) .Release.Namespace }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ $name }}
+  namespace: {{ quote .Release.Namespace }}
+  labels: {{- include "podfold.labels" . | nindent 4 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $clusterName }}-operator
+  labels: {{- include "podfold.labels" . | nindent 4 }}
+rules:
+  # For locality, lost nodes, and requests that no node can meet.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list]
+  {{- if .Values.clusterWide }}
+  {{- include "podfold.jobRules" . }}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $clusterName }}-operator
+  labels: {{- include "podfold.labels" . | nindent 4 }}
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $clusterName }}-operator }
+subjects:
+  - { kind: ServiceAccount, name: {{ $name }}, namespace: {{ quote .Release.Namespace }} }
+{{- range ternary (list) .Values.jobNamespaces .Values.clusterWide }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $name }}
+  namespace: {{ quote . }}
+  labels: {{- include "podfold.labels" $ | nindent 4 }}
+rules:
+  {{- include "podfold.jobRules" $ }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ $name }}
+  namespace: {{ quote . }}
+  labels: {{- include "podfold.labels" $ | nindent 4 }}
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }} }
+subjects:
+  - { kind: ServiceAccount, name: {{ $name }}, namespace: {{ quote $.Release.Namespace }} }
+{{- end }}
+{{- /* Whoever may create pods in a namespace may run jobs there, and whoever may view it sees them. */}}
+{{- range $role, $verbs := dict "view" (list "get" "list" "watch") "edit" (list "create" "update" "patch" "delete" "deletecollection") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $clusterName }}-{{ $role }}
+  labels:
+    {{- include "podfold.labels" $ | nindent 4 }}
+    rbac.authorization.k8s.io/aggregate-to-{{ $role }}: "true"
+rules:
+  - apiGroups: [mapreduce.podfold]
+    resources: [mapreducejobs]
+    verbs: {{ toJson $verbs }}
+{{- end }}

@@ -1,0 +1,67 @@
+# The image of the operator, and of every job that names no other. Build it from the Dockerfile.
+image:
+  repository: podfold
+  tag: "" # the chart's appVersion
+  pullPolicy: IfNotPresent
+# Names of pull Secrets, for the operator's pod and for jobs' pods.
+imagePullSecrets: []
+
+# Namespaces that run jobs. They must exist. Each gets the built-in store's credentials and the
+# NetworkPolicy.
+jobNamespaces: [default]
+# With false, the operator has rights in jobNamespaces alone and ignores jobs elsewhere.
+clusterWide: true
+
+# Folders on the nodes that node:// inputs may read. Whoever can create a job can read them.
+nodePaths: []
+
+# What a job's `storage` defaults to. The built-in store fills in endpoint and secretName.
+storage:
+  endpoint: ""
+  region: ""
+  scratch: ""
+  secretName: ""
+
+jobs:
+  # Service accounts that a job's podTemplate may name.
+  serviceAccounts: []
+  coordinator:
+    resources:
+      requests: { cpu: 50m, memory: 256Mi }
+  sidecar:
+    resources:
+      requests: { cpu: 10m, memory: 32Mi }
+
+operator:
+  # A Secret whose entry `key` the runs' tokens are derived from. Unset, the chart makes one.
+  existingSecret: ""
+  resources:
+    requests: { cpu: 50m, memory: 128Mi }
+    limits: { memory: 512Mi }
+  nodeSelector: {}
+  tolerations: []
+
+# A single-pod SeaweedFS, so that a first job needs no S3 account.
+store:
+  enabled: false
+  image:
+    repository: docker.io/chrislusf/seaweedfs
+    tag: "4.18"
+    pullPolicy: IfNotPresent
+  buckets: [demo]
+  # A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, present in the release's namespace
+  # and in every job namespace. Unset, the chart makes them.
+  existingSecret: ""
+  # A PersistentVolumeClaim for the data. Unset, the data goes when the pod does.
+  existingClaim: ""
+  resources:
+    requests: { cpu: 100m, memory: 256Mi }
+  nodeSelector: {}
+  tolerations: []
+
+# Admit to jobs' pods only the operator and other jobs' pods of the same namespace.
+networkPolicy:
+  enabled: false
+
+crds:
+  install: true

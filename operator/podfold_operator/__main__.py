@@ -1,0 +1,117 @@
+"""The operator's process. Watches and a periodic listing wake jobs; nothing else happens here."""
+
+import asyncio
+import logging
+import os
+import time
+from collections import Counter
+from typing import Any, get_args
+
+import aiohttp
+import kopf
+from aiohttp import web
+from kubernetes.aio import client, config
+
+from podfold.spec import GROUP, PLURAL, VERSION
+from podfold.spec.status import Phase
+from podfold_operator import health, metrics
+from podfold_operator.api import Api, ApiError
+from podfold_operator.coordinators import Coordinators
+from podfold_operator.objects import JOB_LABEL
+from podfold_operator.queue import Queue
+from podfold_operator.reconcile import Reconciler
+from podfold_operator.settings import Settings
+
+RESYNC_SECONDS = 20
+
+log = logging.getLogger("podfold_operator")
+
+
+def _handlers(queue: Queue, watchdog: health.Watchdog) -> kopf.OperatorRegistry:
+    """They return None, since kopf would write anything else into the object's status."""
+    registry = kopf.OperatorRegistry()
+
+    @kopf.on.login(registry=registry)
+    def login(**arguments: Any) -> kopf.ConnectionInfo | None:
+        in_cluster = "KUBERNETES_SERVICE_HOST" in os.environ
+        way = kopf.login_with_service_account if in_cluster else kopf.login_with_kubeconfig
+        return way(**arguments)
+
+    @kopf.on.event(GROUP, VERSION, PLURAL, registry=registry)
+    async def on_job(event: kopf.RawEvent, **_: Any) -> None:
+        job: Any = event["object"]
+        meta = job["metadata"]
+        watchdog.delivered(meta["uid"], meta["generation"])
+        # Our own writes need no answer, and the listing finds the runs that are under way.
+        seen = job.get("status", {}).get("observedGeneration") == meta["generation"]
+        if event["type"] == "DELETED" or not seen:
+            queue.wake((meta["namespace"], meta["name"]))
+
+    @kopf.on.event("", "v1", "pods", labels={JOB_LABEL: kopf.PRESENT}, registry=registry)
+    async def on_pod(event: kopf.RawEvent, **_: Any) -> None:
+        meta: Any = event["object"]["metadata"]
+        queue.wake((meta["namespace"], meta["labels"][JOB_LABEL]))
+
+    return registry
+
+
+def _kopf_settings() -> kopf.OperatorSettings:
+    settings = kopf.OperatorSettings()
+    settings.scanning.disabled = True  # It would need rights on CRDs and namespaces.
+    settings.posting.enabled = False
+    settings.watching.chunk_size = 250
+    settings.watching.label_selectors["", "v1", "pods"] = JOB_LABEL
+    return settings
+
+
+async def _resync(api: Api, settings: Settings, queue: Queue, watchdog: health.Watchdog) -> None:
+    """Wake every job that has work to do, so that nothing depends on an event's arrival."""
+    try:
+        jobs = [job for scope in settings.namespaces or [None] for job in await api.jobs(scope)]
+    except (ApiError, aiohttp.ClientError, TimeoutError) as error:
+        log.warning("cannot list jobs: %r", error)
+        return
+    watchdog.listed(jobs)
+    phases = Counter(job.status.phase or "Pending" for job in jobs)
+    for phase in get_args(Phase):
+        metrics.JOBS.labels(phase).set(phases[phase])
+    for job in jobs:
+        if not job.settled:
+            queue.wake((job.metadata.namespace, job.metadata.name))
+
+
+async def operate(settings: Settings, port: int) -> None:
+    if "KUBERNETES_SERVICE_HOST" in os.environ:
+        config.load_incluster_config()
+    else:
+        await config.load_kube_config()
+    watchdog = health.Watchdog(time.monotonic)
+    server = web.AppRunner(health.application(watchdog), access_log=None)
+    await server.setup()
+    await web.TCPSite(server, port=port).start()
+
+    async with client.ApiClient() as kubernetes, aiohttp.ClientSession() as session:
+        api = Api(kubernetes)
+        queue = Queue(Reconciler(api, Coordinators(session), settings).reconcile)
+        # kopf looks for the CRD only once.
+        while not watchdog.ready:
+            await _resync(api, settings, queue, watchdog)
+            await asyncio.sleep(0 if watchdog.ready else 1)
+        watches = asyncio.create_task(
+            kopf.operator(
+                registry=_handlers(queue, watchdog),
+                settings=_kopf_settings(),
+                standalone=True,
+                clusterwide=not settings.namespaces,
+                namespaces=settings.namespaces,
+            )
+        )
+        while not (await asyncio.wait([watches], timeout=RESYNC_SECONDS))[0]:
+            await _resync(api, settings, queue, watchdog)
+        await watches
+
+
+if __name__ == "__main__":
+    kopf.configure(log_format=kopf.LogFormat.JSON)
+    logging.getLogger("kopf").setLevel(logging.WARNING)
+    asyncio.run(operate(Settings.read(os.environ), int(os.environ.get("PODFOLD_PORT", 8080))))

@@ -1,0 +1,100 @@
+"""Where a job's pods can, must and should run."""
+
+from collections.abc import Collection, Iterable, Mapping
+
+from podfold.errors import ManifestError
+from podfold.spec import parse_quantity
+from podfold_operator.objects import Json, Node, Pod, Taint
+from podfold_operator.template import Template, Toleration
+
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+HOSTNAME = "kubernetes.io/hostname"
+ZONE = "topology.kubernetes.io/zone"
+
+# Taints that tell of a node's health or upkeep. Such a node still holds its share of the input.
+_PASSING_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")
+
+
+def holders(
+    input_name: str, selector: Mapping[str, str], template: Template, nodes: Iterable[Node]
+) -> list[str]:
+    """The nodes whose disks make up a node:// input."""
+    names = sorted(node.metadata.name for node in _eligible(nodes, selector, template))
+    if not names:
+        raise ManifestError(
+            f"spec.inputs.{input_name}: no node that the pods tolerate matches the nodeSelector "
+            f"{dict(selector)}; correct it, or add tolerations to podTemplate"
+        )
+    return names
+
+
+def could_fit(pod: Pod, template: Template, nodes: Iterable[Node]) -> bool:
+    """Whether some node would take the pod if it had nothing else to run."""
+    requests = [each.resources.get("requests", {}) for each in pod.spec.containers]
+    needs = {
+        resource: sum(parse_quantity(each.get(resource, 0)) for each in requests)
+        for resource in set().union(*requests)
+    }
+    return any(
+        all(parse_quantity(node.status.allocatable.get(name, 0)) >= needs[name] for name in needs)
+        for node in _eligible(nodes, template.spec.node_selector, template)
+        if pod.pinned_to in (None, node.metadata.name)
+    )
+
+
+def _eligible(nodes: Iterable[Node], selector: Mapping[str, str], template: Template) -> list[Node]:
+    return [
+        node
+        for node in nodes
+        if selector.items() <= node.metadata.labels.items()
+        and all(_tolerated(taint, template.spec.tolerations) for taint in node.spec.taints)
+    ]
+
+
+def _tolerated(taint: Taint, tolerations: Iterable[Toleration]) -> bool:
+    if taint.effect == "PreferNoSchedule" or taint.key.startswith(_PASSING_TAINTS):
+        return True
+    return any(
+        each.key in ("", taint.key)
+        and each.effect in ("", taint.effect)
+        and (each.operator == "Exists" or each.value == taint.value)
+        for each in tolerations
+    )
+
+
+def pin(affinity: Json, node: str) -> None:
+    """Terms are alternatives, so the node goes into each of the user's."""
+    required = affinity.setdefault("nodeAffinity", {}).setdefault(REQUIRED, {})
+    required["nodeSelectorTerms"] = [
+        term | {"matchFields": [*term.get("matchFields", []), _name_is("In", node)]}
+        for term in required.get("nodeSelectorTerms") or [{}]
+    ]
+
+
+def prefer_zones(zones: Collection[str]) -> Json:
+    return _prefer({"matchExpressions": [{"key": ZONE, "operator": "In", "values": sorted(zones)}]})
+
+
+def avoid_nodes(nodes: Iterable[str]) -> Json:
+    return _prefer({"matchFields": [_name_is("NotIn", node) for node in nodes]})
+
+
+def apart_from(labels: Mapping[str, str]) -> Json:
+    return {"podAntiAffinity": {PREFERRED: [{"weight": 100, "podAffinityTerm": _beside(labels)}]}}
+
+
+def together_with(labels: Mapping[str, str]) -> Json:
+    return {"podAffinity": {REQUIRED: [_beside(labels)]}}
+
+
+def _beside(labels: Mapping[str, str]) -> Json:
+    return {"labelSelector": {"matchLabels": dict(labels)}, "topologyKey": HOSTNAME}
+
+
+def _prefer(term: Json) -> Json:
+    return {"nodeAffinity": {PREFERRED: [{"weight": 100, "preference": term}]}}
+
+
+def _name_is(operator: str, node: str) -> Json:
+    return {"key": "metadata.name", "operator": operator, "values": [node]}

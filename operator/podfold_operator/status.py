@@ -1,0 +1,137 @@
+"""A job's status: its conditions, and the limits that keep it under 32 KiB."""
+
+import json
+import re
+from datetime import datetime
+
+import msgspec
+from msgspec.structs import replace
+
+from podfold.protocol.pods import Outcome, Progress, Status
+from podfold.spec.status import Condition, JobStatus
+
+MESSAGE_BYTES = 4096
+CONDITION_BYTES = 512
+COUNTERS_BYTES = 1024
+USER_COUNTERS_BYTES = 8192
+
+
+def _size(text: str) -> int:
+    """At least what the API server's JSON makes of it."""
+    return len(json.dumps(text)) + 5 * len(re.findall("[<>&]", text))
+
+
+def clip(text: str, limit_bytes: int) -> str:
+    """Cut from the middle, since a traceback's end matters as much as its start."""
+    clipped, keep = text, limit_bytes // 2
+    while _size(clipped) > limit_bytes:
+        keep = keep * 9 // 10
+        clipped = f"{text[:keep]}\n[...]\n{text[-keep:]}"
+    return clipped
+
+
+def _bounded(counters: dict[str, int], limit_bytes: int) -> dict[str, int]:
+    kept = {}
+    for name, count in sorted(counters.items()):
+        size = _size(name) + 22
+        if abs(count) < 2**63 and size <= limit_bytes:
+            kept[name] = count
+            limit_bytes -= size
+    return kept
+
+
+def _with_counters(status: JobStatus, source: Status | Outcome) -> JobStatus:
+    return replace(
+        status,
+        counters=_bounded(source.counters, COUNTERS_BYTES),
+        user_counters=_bounded(source.user_counters, USER_COUNTERS_BYTES),
+    )
+
+
+def _tasks(progress: Progress) -> str:
+    parts = {
+        f"step {progress.step}/{progress.steps}": progress.steps > 1,
+        f"maps {progress.maps_done}/{progress.maps}": progress.maps,
+        f"reduces {progress.reduces_done}/{progress.reduces}": progress.reduces,
+    }
+    return ", ".join(text for text, shown in parts.items() if shown)[:100]
+
+
+def answered(status: JobStatus, answer: Status) -> JobStatus:
+    """With what the coordinator says."""
+    # A new coordinator knows of no progress until it has read the journal.
+    if answer.progress.step:
+        fields = msgspec.structs.fields(Progress)
+        progress = {each.encode_name: getattr(answer.progress, each.name) for each in fields}
+        status = replace(
+            _with_counters(status, answer),
+            progress=_bounded(progress, COUNTERS_BYTES),
+            tasks=_tasks(answer.progress),
+        )
+    return replace(
+        status,
+        phase="Committing" if answer.phase == "Finished" else answer.phase,
+        reason="Waiting" if answer.message else "",
+        message=answer.message,
+    )
+
+
+def ended(status: JobStatus, outcome: Outcome, now: datetime) -> JobStatus:
+    reason = outcome.reason if re.fullmatch("[A-Za-z]{1,40}", outcome.reason) else "Failed"
+    if outcome.counters or outcome.user_counters:
+        status = _with_counters(status, outcome)
+    return replace(
+        status,
+        phase="Succeeded" if outcome.succeeded else "Failed",
+        reason="" if outcome.succeeded else reason,
+        message=outcome.message,
+        completion_time=now.replace(microsecond=0),
+    )
+
+
+def failed(status: JobStatus, reason: str, message: str, now: datetime) -> JobStatus:
+    return ended(status, Outcome(False, message, reason), now)
+
+
+def publishable(status: JobStatus, generation: int, now: datetime) -> JobStatus:
+    """With the conditions that follow from its phase.
+
+    For Flux and kstatus, Reconciling means in progress, Stalled failed, and Ready done.
+    """
+    holds = {
+        "Reconciling": not status.finished and status.phase != "Suspended",
+        "Stalled": status.phase == "Failed",
+        "Ready": status.phase == "Succeeded",
+        "Complete": status.phase == "Succeeded",
+        "Failed": status.phase == "Failed",
+    }
+    since = {
+        (each.type, each.status == "True"): each.last_transition_time for each in status.conditions
+    }
+    conditions = [
+        Condition(
+            type=kind,
+            status="True" if true else "False",
+            reason=status.reason or status.phase or "Pending",
+            message=clip(status.message, CONDITION_BYTES) if true or kind == "Ready" else "",
+            last_transition_time=since.get((kind, true), now.replace(microsecond=0)),
+            observed_generation=generation,
+        )
+        for kind, true in holds.items()
+    ]
+    return replace(
+        status,
+        observed_generation=generation,
+        message=clip(status.message, MESSAGE_BYTES),
+        conditions=conditions,
+    )
+
+
+def only_progress_differs(old: JobStatus, new: JobStatus) -> bool:
+    return old == replace(
+        new,
+        progress=old.progress,
+        tasks=old.tasks,
+        counters=old.counters,
+        user_counters=old.user_counters,
+    )

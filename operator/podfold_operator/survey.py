@@ -1,0 +1,91 @@
+"""A run's pods, sorted by what they are good for."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+
+from podfold.protocol.pods import Poll
+from podfold.protocol.run import Role
+from podfold_operator import diagnosis
+from podfold_operator.admission import Admitted
+from podfold_operator.diagnosis import Problem
+from podfold_operator.objects import COORDINATOR, Node, Pod
+
+WORKER_ROLES: tuple[Role, ...] = ("mapper", "reducer")
+
+NODES_MAX_AGE_SECONDS = 10
+# A container that has restarted counts as working only after this long.
+STEADY_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Survey:
+    admitted: Admitted
+    pods: list[Pod]
+    token: str
+    nodes: list[Node]  # looked up only while some pod is in trouble
+    warnings: Mapping[str, str]  # the latest warning event of pods that are slow to start
+    refusals: Mapping[str, Problem]  # by role, why the last try to create a pod failed
+    now: datetime
+
+    @cached_property
+    def live(self) -> list[Pod]:
+        """Pods that work or may yet, oldest first. One made under another key can talk to none."""
+        usable = (
+            pod
+            for pod in self.pods
+            if not (pod.ended or pod.deleting) and pod.token == self.token
+            if pod.running or not self.node_is_lost(pod)
+        )
+        return sorted(usable, key=lambda pod: pod.serial)
+
+    def of_role(self, role: str) -> list[Pod]:
+        return [pod for pod in self.live if pod.role == role]
+
+    @property
+    def coordinator(self) -> Pod | None:
+        return next(reversed(self.of_role(COORDINATOR)), None)
+
+    @cached_property
+    def _lost_nodes(self) -> set[str]:
+        return {node.metadata.name for node in self.nodes if not node.ready}
+
+    def node_is_lost(self, pod: Pod) -> bool:
+        # A younger pod may be on a node that has come back since the nodes were listed.
+        old_enough = pod.age_seconds(self.now) > NODES_MAX_AGE_SECONDS
+        return old_enough and pod.spec.node_name in self._lost_nodes
+
+    def obstacle(self, pod: Pod) -> Problem | None:
+        warning = self.warnings.get(pod.name, "")
+        return diagnosis.obstacle(pod, self.admitted.template, self.nodes, warning)
+
+    def problem(self, role: str) -> Problem | None:
+        """Why no pod of a role runs or is about to."""
+        pods = self.of_role(role)
+        if any(pod.spec.node_name and not self.obstacle(pod) for pod in pods):
+            return None
+        return next(filter(None, map(self.obstacle, pods)), self.refusals.get(role))
+
+    def works(self, role: str) -> bool:
+        return any(self._is_steady(pod) for pod in self.of_role(role))
+
+    def _is_steady(self, pod: Pod) -> bool:
+        running = pod.main.state.running
+        if running is None or not pod.main.restart_count:
+            return running is not None
+        return (self.now - (running.started_at or self.now)).total_seconds() > STEADY_SECONDS
+
+    @property
+    def replicas(self) -> dict[Role, int]:
+        spec = self.admitted.spec
+        return {"mapper": spec.mapper.replicas, "reducer": spec.reducer.replicas}
+
+    def poll(self, blocked: Collection[str]) -> Poll:
+        endings = (diagnosis.ending(pod) for pod in self.pods if pod.role != COORDINATOR)
+        return Poll(
+            pods=[pod.name for pod in self.live if pod.role != COORDINATOR],
+            replicas=self.replicas,
+            ended=[each for each in endings if each],
+            blocked=[role for role in WORKER_ROLES if role in blocked],
+        )

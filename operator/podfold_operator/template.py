@@ -1,0 +1,206 @@
+"""What a job's `podTemplate` may ask for.
+
+The operator creates pods with its own rights, so it admits only what is known to be harmless:
+the `restricted` Pod Security Standard, and the service accounts that the chart lists.
+"""
+
+from collections.abc import Collection, Iterator
+from typing import Any
+
+import msgspec
+from msgspec import field
+
+from podfold.errors import ManifestError
+from podfold.spec import GROUP
+from podfold_operator.objects import MAIN_CONTAINER, SIDECAR_CONTAINER, Json
+
+OWN_VOLUMES = "podfold-"  # how the names of our volumes begin
+
+_VOLUME_FIELDS = {
+    *("name", "configMap", "csi", "downwardAPI", "emptyDir", "ephemeral", "image"),
+    *("persistentVolumeClaim", "projected", "secret"),
+}
+_MAIN_FIELDS = {"name", "env", "envFrom", "volumeMounts", "securityContext", "imagePullPolicy"}
+
+
+class Part(msgspec.Struct, rename="camel", forbid_unknown_fields=True, omit_defaults=True):
+    """A field that is not listed is not allowed. The API server checks the untyped ones."""
+
+
+class Security(Part):
+    run_as_user: int | None = None
+    run_as_group: int | None = None
+    run_as_non_root: bool | None = None
+    seccomp_profile: dict[str, str] | None = None
+
+
+class PodSecurity(Security):
+    fs_group: int | None = None
+    fs_group_change_policy: str | None = None
+    supplemental_groups: list[int] | None = None
+
+
+class ContainerSecurity(Security):
+    privileged: bool | None = None
+    allow_privilege_escalation: bool | None = None
+    read_only_root_filesystem: bool | None = None
+    capabilities: dict[str, list[str]] | None = None
+
+
+class Port(Part):
+    container_port: int
+    name: str | None = None
+    protocol: str | None = None
+
+
+class Container(Part):
+    name: str
+    image: str | None = None
+    image_pull_policy: str | None = None
+    command: list[str] | None = None
+    args: list[str] | None = None
+    working_dir: str | None = None
+    env: list[Json] = field(default_factory=list)
+    env_from: list[Json] | None = None
+    ports: list[Port] | None = None
+    resources: Json | None = None
+    volume_mounts: list[Json] = field(default_factory=list)
+    security_context: ContainerSecurity = field(default_factory=ContainerSecurity)
+    restart_policy: str | None = None
+    startup_probe: dict[str, Json | int] | None = None
+    readiness_probe: dict[str, Json | int] | None = None
+    liveness_probe: dict[str, Json | int] | None = None
+    lifecycle: dict[str, dict[str, Json]] | None = None
+
+
+class NodeTerm(Part):
+    match_expressions: list[Json] = field(default_factory=list)
+    match_fields: list[Json] = field(default_factory=list)
+
+
+class NodeSelector(Part):
+    node_selector_terms: list[NodeTerm]
+
+
+class NodeAffinity(Part):
+    required_during_scheduling_ignored_during_execution: NodeSelector | None = None
+    preferred_during_scheduling_ignored_during_execution: list[Json] | None = None
+
+
+class Affinity(Part):
+    node_affinity: NodeAffinity | None = None
+    pod_affinity: dict[str, list[Json]] | None = None
+    pod_anti_affinity: dict[str, list[Json]] | None = None
+
+
+class Toleration(Part):
+    key: str = ""
+    operator: str = "Equal"
+    value: str = ""
+    effect: str = ""
+    toleration_seconds: int | None = None
+
+
+class Spec(Part):
+    containers: list[Container] = field(default_factory=list)
+    init_containers: list[Container] = field(default_factory=list)
+    volumes: list[Json] = field(default_factory=list)
+    affinity: Affinity | None = None
+    node_selector: dict[str, str] = field(default_factory=dict)
+    tolerations: list[Toleration] = field(default_factory=list)
+    topology_spread_constraints: list[Json] | None = None
+    scheduler_name: str | None = None
+    scheduling_gates: list[Json] | None = None
+    priority_class_name: str = ""
+    runtime_class_name: str | None = None
+    service_account_name: str = ""
+    automount_service_account_token: bool = False
+    image_pull_secrets: list[Json] | None = None
+    security_context: PodSecurity = field(default_factory=PodSecurity)
+    termination_grace_period_seconds: int | None = None
+    dns_policy: str | None = None
+    dns_config: Json | None = None
+    host_aliases: list[Json] | None = None
+
+
+class Metadata(Part):
+    labels: dict[str, str] = field(default_factory=dict)
+    annotations: dict[str, str] = field(default_factory=dict)
+
+
+class Template(Part):
+    metadata: Metadata = field(default_factory=Metadata)
+    spec: Spec = field(default_factory=Spec)
+
+
+def read_template(template: Json | None, service_accounts: Collection[str]) -> Template:
+    try:
+        parsed = msgspec.convert(template or {}, Template)
+    except msgspec.ValidationError as error:
+        problem, _, path = str(error).partition(" - at `$")
+        problem = problem.replace("Object contains unknown field", "a job may not set")
+        raise ManifestError(f"spec.podTemplate{path.rstrip('`')}: {problem}") from None
+    for fault in _faults(parsed, service_accounts):
+        raise ManifestError(f"spec.podTemplate: {fault}")
+    return parsed
+
+
+def _faults(template: Template, service_accounts: Collection[str]) -> Iterator[str]:
+    spec = template.spec
+    for name in (*template.metadata.labels, *template.metadata.annotations):
+        if name.startswith((f"{GROUP}/", "container.apparmor.security.beta.kubernetes.io/")):
+            yield f"a job may not set the label or annotation {name}"
+    if spec.priority_class_name.startswith("system-"):
+        yield f"the priority class {spec.priority_class_name} is the cluster's own; use another"
+    if spec.service_account_name or _wants_api_token(spec):
+        account = spec.service_account_name or "default"
+        if account not in service_accounts:
+            yield f"the service account {account} is not among the chart's jobs.serviceAccounts"
+    for volume in spec.volumes:
+        if str(volume.get("name")).startswith(OWN_VOLUMES):
+            yield f"volume names that begin with {OWN_VOLUMES} are taken; rename {volume['name']}"
+        for kind in sorted(volume.keys() - _VOLUME_FIELDS):
+            yield f"a job may not have a {kind} volume; use a claim, or node:// for nodes' disks"
+    yield from _security_faults(spec.security_context)
+    for container in (*spec.containers, *spec.init_containers):
+        yield from (f"container {container.name}: {each}" for each in _container_faults(container))
+
+
+def _wants_api_token(spec: Spec) -> bool:
+    return spec.automount_service_account_token or _has_key(spec.volumes, "serviceAccountToken")
+
+
+def _has_key(value: Any, key: str) -> bool:
+    if isinstance(value, dict):
+        return key in value or _has_key(list(value.values()), key)
+    return isinstance(value, list) and any(_has_key(each, key) for each in value)
+
+
+def _security_faults(security: Security) -> Iterator[str]:
+    if security.run_as_user == 0 or security.run_as_non_root is False:
+        yield "a job may not run as root"
+    if (security.seccomp_profile or {}).get("type") == "Unconfined":
+        yield "a job may not turn seccomp off"
+
+
+def _container_faults(container: Container) -> Iterator[str]:
+    security = container.security_context
+    yield from _security_faults(security)
+    if security.privileged or security.allow_privilege_escalation:
+        yield "a job may not be privileged or escalate privileges"
+    if (security.capabilities or {}).get("add"):
+        yield "a job may not add capabilities"
+    hooks = [container.startup_probe, container.readiness_probe, container.liveness_probe]
+    if _has_key([*hooks, container.lifecycle], "host"):
+        yield "probes and hooks may not name a host"
+    if any(str(mount.get("name")).startswith(OWN_VOLUMES) for mount in container.volume_mounts):
+        yield "it may mount only the template's own volumes"
+    if container.name == MAIN_CONTAINER:
+        for name in sorted(msgspec.to_builtins(container).keys() - _MAIN_FIELDS):
+            yield f"podfold sets its {name}; it takes only {', '.join(sorted(_MAIN_FIELDS))}"
+        if any(str(each.get("name")).startswith("PODFOLD_") for each in container.env):
+            yield "variables that begin with PODFOLD_ are taken"
+    elif container.name == SIDECAR_CONTAINER:
+        yield "that name is taken by podfold's sidecar"
+    elif container.image is None:
+        yield f"give it an image, or name it {MAIN_CONTAINER} to add to podfold's own container"

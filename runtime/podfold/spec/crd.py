@@ -1,0 +1,218 @@
+"""The CustomResourceDefinition, generated from the types of `spec` and `status`.
+
+`python -m podfold.spec.crd`, in the repository's root, rewrites both copies of it.
+
+The spec's defaults appear only in descriptions. Were they in the schema, the API server would
+write them into every job, and no later version could improve one.
+"""
+
+import inspect
+import json
+from pathlib import Path
+from typing import Any
+
+import msgspec.inspect as types
+import yaml
+
+from podfold.spec.base import QUANTITY_PATTERN
+from podfold.spec.data import Input, Output
+from podfold.spec.job import JobSpec, Shuffle, Storage
+from podfold.spec.manifest import GROUP, KIND, PLURAL, VERSION
+from podfold.spec.status import JobStatus
+
+Schema = dict[str, Any]
+
+COPIES = (f"crds/{PLURAL}.yaml", f"helm/podfold/files/{PLURAL}.yaml")
+
+
+def _size_rule(field: str, least: str, most: str) -> tuple[str, str]:
+    size = f"quantity(string(self.{field}))"
+    return (
+        f"!has(self.{field}) || !({size}.isLessThan(quantity('{least}'))"
+        f" || {size}.isGreaterThan(quantity('{most}')))",
+        f"set {field} between {least} and {most}",
+    )
+
+
+_NO_PARENT = (
+    "self.url.startsWith('s3://') || !(self.url.contains('/../') || self.url.endsWith('/..'))",
+    "write url without '..'",
+)
+
+# CEL rules and their messages. The operator checks all of this again, and more.
+_RULES: dict[type, list[tuple[str, str]]] = {
+    JobSpec: [
+        (
+            "[has(self.code), has(self.module), has(self.streaming)].exists_one(way, way)",
+            "set exactly one of code, module and streaming",
+        ),
+    ],
+    Input: [
+        (
+            "self.url.matches('^((s3|pvc)://[^/]|node:///)')",
+            "on a cluster, url is s3://BUCKET/path, pvc://CLAIM/path or node:///path; "
+            "a plain path works only with `podfold run`",
+        ),
+        _NO_PARENT,
+        (
+            "!has(self.nodeSelector) || self.url.startsWith('node://')",
+            "nodeSelector is for a node:// input; to place pods, use podTemplate",
+        ),
+        ("!has(self.zone) || self.url.startsWith('s3://')", "zone is for an s3:// input"),
+        _size_rule("splitSize", "1", "1Ti"),
+    ],
+    Output: [
+        (
+            "self.url.matches('^(s3|pvc)://[^/]')",
+            "on a cluster, url is s3://BUCKET/path or pvc://CLAIM/path; "
+            "a plain path works only with `podfold run`",
+        ),
+        _NO_PARENT,
+    ],
+    Shuffle: [_size_rule("sortBuffer", "64Ki", "1Gi")],
+    Storage: [
+        (
+            "!has(self.endpoint) || self.endpoint.matches('^https?://[^@]+$')",
+            "endpoint is a URL such as http://store:8333; credentials go in secretName's Secret",
+        ),
+        (
+            "!has(self.scratch) || self.scratch.matches('^(s3|pvc)://[^/]')",
+            "on a cluster, scratch is s3://BUCKET/path or pvc://CLAIM/path",
+        ),
+    ],
+}
+
+_COLUMNS = [
+    {"name": "Phase", "type": "string", "jsonPath": ".status.phase"},
+    {"name": "Tasks", "type": "string", "jsonPath": ".status.tasks"},
+    {"name": "Reason", "type": "string", "jsonPath": ".status.reason"},
+    {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
+    {"name": "Output", "type": "string", "jsonPath": ".spec.output.url", "priority": 1},
+    {"name": "Message", "type": "string", "jsonPath": ".status.message", "priority": 1},
+]
+
+
+def _schema(kind: types.Type) -> Schema:
+    match kind:
+        case types.Metadata():
+            return _schema(kind.type) | (kind.extra_json_schema or {})
+        case types.StructType():
+            return _object(kind)
+        case types.UnionType():
+            return _union([each for each in kind.types if not isinstance(each, types.NoneType)])
+        case types.DictType(value_type=types.AnyType()):
+            return {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+        case types.DictType():
+            return _given(
+                type="object",
+                additionalProperties=_schema(kind.value_type),
+                minProperties=kind.min_length,
+                maxProperties=kind.max_length,
+            )
+        case types.ListType():
+            return _given(type="array", items=_schema(kind.item_type), maxItems=kind.max_length)
+        case types.LiteralType():
+            return {"type": "string", "enum": list(kind.values)}
+        case types.StrType():
+            return _given(
+                type="string",
+                minLength=kind.min_length,
+                maxLength=kind.max_length,
+                pattern=kind.pattern,
+            )
+        case types.IntType():
+            return _given(type="integer", minimum=kind.ge, maximum=kind.le)
+        case types.FloatType():
+            return _given(type="number", minimum=kind.ge, maximum=kind.le)
+        case types.BoolType():
+            return {"type": "boolean"}
+        case types.DateTimeType():
+            return {"type": "string", "format": "date-time"}
+    raise TypeError(f"no CRD schema for {kind}")
+
+
+def _given(**keywords: object) -> Schema:
+    return {name: value for name, value in keywords.items() if value is not None}
+
+
+def _union(members: list[types.Type]) -> Schema:
+    if len(members) == 1:
+        return _schema(members[0])
+    kinds = {type(member) for member in members}
+    quantity = {"pattern": QUANTITY_PATTERN, "maxLength": 32}
+    if kinds == {types.IntType, types.StrType}:
+        return {"x-kubernetes-int-or-string": True} | quantity
+    # No other mix of types can be declared, so `cpu: 0.5` needs a field without a type.
+    untyped: Schema = {"x-kubernetes-preserve-unknown-fields": True}
+    return untyped | quantity if types.FloatType in kinds else untyped
+
+
+def _object(kind: types.StructType) -> Schema:
+    rules = [{"rule": rule, "message": message} for rule, message in _RULES.get(kind.cls, [])]
+    return _given(
+        type="object",
+        description=inspect.getdoc(kind.cls),
+        required=[field.encode_name for field in kind.fields if field.required] or None,
+        properties={field.encode_name: _property(field) for field in kind.fields},
+        **{"x-kubernetes-validations": rules or None},
+    )
+
+
+def _property(field: types.Field) -> Schema:
+    schema = _schema(field.type)
+    if isinstance(field.default, str | int | float) and field.default not in ("", -1):
+        schema["description"] += f" Default: {json.dumps(field.default)}."
+    return schema
+
+
+def definition() -> Schema:
+    status = _schema(types.type_info(JobStatus))
+    # Flux takes a resource that has no status for a finished one.
+    status["default"] = {"observedGeneration": -1}
+    schema = {
+        "type": "object",
+        "description": "A MapReduce job. It runs once, and again when what it computes changes.",
+        "required": ["spec"],
+        "properties": {"spec": _schema(types.type_info(JobSpec)), "status": status},
+        "x-kubernetes-validations": [
+            {
+                "rule": "size(self.metadata.name) <= 63",
+                "message": "a job's name labels its pods, so keep it to 63 characters",
+            }
+        ],
+    }
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{PLURAL}.{GROUP}"},
+        "spec": {
+            "group": GROUP,
+            "scope": "Namespaced",
+            "names": {
+                "kind": KIND,
+                "plural": PLURAL,
+                "singular": KIND.lower(),
+                "shortNames": ["mrj"],
+            },
+            "versions": [
+                {
+                    "name": VERSION,
+                    "served": True,
+                    "storage": True,
+                    "subresources": {"status": {}},
+                    "additionalPrinterColumns": _COLUMNS,
+                    "schema": {"openAPIV3Schema": schema},
+                }
+            ],
+        },
+    }
+
+
+def render() -> str:
+    header = "# Generated by `python -m podfold.spec.crd` from the types in podfold.spec.\n"
+    return header + yaml.safe_dump(definition(), sort_keys=False, width=100)
+
+
+if __name__ == "__main__":
+    for copy in COPIES:
+        Path(copy).write_text(render())
