@@ -1,11 +1,15 @@
-"""Lines to Arrow columns and back, a buffer at a time."""
+"""Arrow columns from lines, and as lines or Python values, a buffer at a time where possible."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from itertools import repeat
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from podfold.formats.fields import text_of
+from podfold.errors import JobError
+from podfold.formats.fields import KEY_TWICE, text_of
 
 
 def split_lines(block: bytes) -> pa.RecordBatch:
@@ -22,8 +26,40 @@ def is_pairs(batch: pa.RecordBatch) -> bool:
     return sorted(batch.schema.names) == ["key", "value"]
 
 
+def spread(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """A batch's columns as `row_of` gives them: a pair's value is replaced by its fields."""
+    if not is_pairs(batch):
+        return batch
+    value = batch["value"]
+    if not pa.types.is_struct(value.type):
+        return batch.select(["key", "value"])
+    names = [field.name for field in value.type]
+    if "key" in names:
+        raise JobError(KEY_TWICE)
+    return pa.RecordBatch.from_arrays([batch["key"], *value.flatten()], ["key", *names])
+
+
 def is_text(type: pa.DataType) -> bool:
     return type in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def rows_of(batch: pa.RecordBatch) -> list[dict[str, Any]]:
+    """`to_pylist`, but faster, and with `datetime` whether or not pandas is installed."""
+    columns = [values_of(column) for column in batch.columns]
+    return list(map(dict, map(zip, repeat(batch.schema.names), zip(*columns, strict=True))))
+
+
+def values_of(column: pa.Array) -> list[Any]:
+    if pa.types.is_timestamp(column.type) and column.type.unit == "ns":
+        try:
+            column = column.cast(pa.timestamp("us", column.type.tz))
+        except pa.ArrowInvalid:
+            raise JobError(
+                "a column has timestamps in nanoseconds, which Python's datetime cannot hold; "
+                "declare it a string or an int64, or leave it out"
+            ) from None
+    values: list[Any] = column.to_pylist()
+    return values
 
 
 def render(column: pa.Array) -> pa.Array:
@@ -32,6 +68,10 @@ def render(column: pa.Array) -> pa.Array:
         column = column.dictionary_decode()
     kind = column.type
     if pa.types.is_integer(kind) or kind in (pa.bool_(), pa.date32()):
+        return column.cast(pa.string()).cast(pa.binary())
+    if pa.types.is_timestamp(kind) and kind.unit == "ns":
+        with suppress(JobError):
+            return render_values(values_of(column))
         return column.cast(pa.string()).cast(pa.binary())
     if is_text(kind) or kind in (pa.binary(), pa.large_binary()):
         return column.cast(pa.binary())

@@ -61,7 +61,7 @@ def line_blocks(
     blocks = stored(_stream(blob, start, end, block_bytes))
     if codec := codec_of(blob.entry.url):
         blocks = decompress(blocks, codec, blob.name, block_bytes)
-    blocks = _cut_at_line_ends(content(blocks), blob.name, start)
+    blocks = _topped_up(_cut_at_line_ends(content(blocks), blob.name, start), block_bytes // 2)
     if start == 0:
         blocks = _without_bom(blocks)
     if skip:
@@ -165,6 +165,12 @@ def _cut_at_line_ends(blocks: Iterable[bytes], origin: str, offset: int) -> Iter
         held_bytes += len(block) - cut
     if held_bytes:
         yield b"".join(held)
+
+
+def _topped_up(blocks: Iterator[bytes], least: int) -> Iterator[bytes]:
+    """So that a small file is one block even if its last line has no end."""
+    for block in blocks:
+        yield block + next(blocks, b"") if len(block) < least else block
 
 
 def _without_bom(blocks: Iterator[bytes]) -> Iterator[bytes]:

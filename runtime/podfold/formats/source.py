@@ -126,6 +126,22 @@ class Source:
         """The error for a fault of the whole file."""
         return JobError(f"{self.blob.name} {problem}")
 
+    def check_is_text(self, top: bytes) -> None:
+        if self.errors != "surrogateescape":  # which asks for any bytes at all
+            for signatures, problem in _NOT_TEXT.items():
+                if top.startswith(signatures):
+                    raise self.fault(problem.format(input=self.setting))
+
+    def check_columns(self, present: Sequence[str]) -> None:
+        """Refuse a file that lacks a column which the input names."""
+        for field, names in (("columns", self.input.columns or []), ("types", self.input.types)):
+            for name in names:
+                if name not in present:
+                    raise self.fault(
+                        f"has no column {excerpt(name)}, only {excerpt(list(present), 500)}; "
+                        f"correct {self.setting}.{field}"
+                    )
+
     @cached_property
     def _first_byte(self) -> int:
         return line_range(self.blob, self.piece)[0]
@@ -141,10 +157,8 @@ class Source:
 
     def _checked(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
         first = next(blocks, b"")
-        if self.piece.start == 0 and self.errors != "surrogateescape":  # which asks for any bytes
-            for signatures, problem in _NOT_TEXT.items():
-                if first.startswith(signatures):
-                    raise self.fault(problem.format(input=self.setting))
+        if self.piece.start == 0:
+            self.check_is_text(first)
         yield first
         yield from blocks
 
@@ -156,3 +170,18 @@ class Source:
                 f"is not {self.input.encoding} ({error}); set {self.setting}.encoding to the "
                 "file's own, such as utf-8 or utf-16-le"
             ) from None
+
+
+def failures(attempt: Callable[[int, int], object], start: int, end: int) -> dict[int, ValueError]:
+    """The records that fail alone, found by halving a range on which `attempt` fails."""
+    if start == end:
+        return {}
+    try:
+        attempt(start, end)
+    except ValueError as error:
+        if end - start == 1:
+            return {start: error.with_traceback(None)}
+    else:
+        return {}
+    middle = (start + end) // 2
+    return failures(attempt, start, middle) | failures(attempt, middle, end)

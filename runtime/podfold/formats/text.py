@@ -61,14 +61,14 @@ class TextWriter(LineWriter):
         return text_of(record) + b"\n"
 
     def write_batch(self, batch: "pa.RecordBatch") -> None:
-        from podfold.formats.arrow_text import is_pairs, join_lines, render
+        from podfold.formats.arrow_text import is_pairs, join_lines, render, rows_of
 
         if is_pairs(batch):
             columns = [batch["key"], batch["value"]]
         elif batch.num_columns == 1:
             columns = batch.columns
         else:
-            self.write_records(batch.to_pylist())
+            self.write_records(rows_of(batch))
             return
         fields = [render(column) for column in columns]
         self.write_lines(join_lines(fields, b"\t", null=b"null"), len(batch))

@@ -34,7 +34,7 @@ def common_schema(parts: dict[str, bytes | None], output: Output) -> bytes | Non
     if len(set(schemas.values())) > 1:
         from podfold.formats.schemas import check_same_columns
 
-        check_same_columns(schemas, typed=output.format == "parquet")
+        check_same_columns(schemas)
     return next(iter(schemas.values()), None)
 
 

@@ -1,13 +1,68 @@
 """Where a job's data is, and what it looks like."""
 
 import codecs
-from typing import Annotated, Literal
+import re
+from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta
 
 from podfold.spec.base import Quantity, Section, check_size
 
 Format = Literal["text", "csv", "jsonl", "parquet"]
+
+_SCALAR_TYPE = re.compile(
+    r"string|binary|bool|u?int(8|16|32|64)|float(32|64)|date(32)?|time|duration"
+    r"|decimal\((?P<digits>[1-9]|[12][0-9]|3[0-8]), ?(?P<scale>[0-9]|[12][0-9]|3[0-8])\)"
+    r"|timestamp(\[(?P<unit>s|ms|us|ns)(, ?(?P<zone>UTC))?\])?"
+)
+_TYPE_ALIASES = {"int": "int64", "float": "float64", "double": "float64", "str": "string"}
+
+
+class ColumnType(NamedTuple):
+    """A parsed type. This module cannot use Arrow's, because the operator checks manifests too."""
+
+    name: str
+    parameters: dict[str, str]  # of a decimal or a timestamp
+    members: list[tuple[str, "ColumnType"]]  # of a list, a map or a struct; only the last has names
+
+
+def parse_type(text: str) -> ColumnType:
+    text = text.strip()
+    if scalar := _SCALAR_TYPE.fullmatch(_TYPE_ALIASES.get(text, text)):
+        parameters = {name: value for name, value in scalar.groupdict().items() if value}
+        return ColumnType(re.split(r"\W", scalar[0])[0], parameters, [])
+    if nested := re.fullmatch(r"(list|map|struct)<(.+)>", text):
+        members = [member.partition(":") for member in _split_members(nested[2])]
+        if nested[1] == "struct" and all(colon for _, colon, _ in members):
+            return ColumnType("struct", {}, [(n.strip(), parse_type(t)) for n, _, t in members])
+        if (nested[1], len(members)) in (("list", 1), ("map", 2)):
+            return ColumnType(nested[1], {}, [("", parse_type("".join(m))) for m in members])
+    raise ValueError(
+        f"{text!r} is not a column type; use string, int64, float64, bool, date, timestamp, "
+        "decimal(18, 2), binary, list<TYPE>, map<TYPE, TYPE> or struct<NAME: TYPE, ...>"
+    )
+
+
+def _split_members(text: str) -> list[str]:
+    members, depth = [""], 0
+    for character in text:
+        depth += (character in "<([") - (character in ">)]")
+        if character == "," and depth == 0:
+            members.append("")
+        else:
+            members[-1] += character
+    return members
+
+
+def _check_types(field: str, types: dict[str, str], *, flat: bool = False) -> None:
+    for column, text in types.items():
+        try:
+            if len(text) > 4096 or text.count("<") > 64:
+                raise ValueError("the type has more than 4,096 characters or 64 nested types")
+            if parse_type(text).members and flat:
+                raise ValueError(f"a CSV field cannot be a {text}; leave it a string")
+        except ValueError as error:
+            raise ValueError(f"{field}.{column}: {error}") from None
 
 
 class Input(Section, frozen=True):
@@ -20,7 +75,7 @@ class Input(Section, frozen=True):
             max_length=2048,
             description="A file, folder or glob: s3://BUCKET/path, pvc://CLAIM/path, or "
             "node:///path on the nodes' own disks. A local run also takes a plain path, relative "
-            "to the manifest. Compression goes by suffix: .gz, .bz2, .zst, .lz4.",
+            "to the manifest. Compression goes by suffix: .gz, .bz2, .zst, .lz4, .deflate.",
         ),
     ]
     format: Annotated[Format, Meta(description="How records are stored.")] = "text"
@@ -66,6 +121,22 @@ class Input(Section, frozen=True):
                 f"{error}; `encoding` takes names such as utf-8 or latin-1, and `encodingErrors` "
                 "names such as strict, replace or surrogateescape"
             ) from None
+        for field, is_set, formats in [
+            ("columns", self.columns is not None, ("csv", "jsonl", "parquet")),
+            ("types", self.types, ("csv", "jsonl", "parquet")),
+            ("delimiter", self.delimiter != ",", ("csv",)),
+            ("skipRows", self.skip_rows, ("text", "csv", "jsonl")),
+        ]:
+            if is_set and self.format not in formats:
+                raise ValueError(
+                    f"`{field}` does not apply to {self.format}; remove it, or set `format` to "
+                    + " or ".join(formats)
+                )
+        if self.delimiter in '"\r\n\0' or not self.delimiter.isascii():
+            raise ValueError("`delimiter` must be one ASCII character, and no quote or line end")
+        if self.columns is not None and not 0 < len(self.columns) == len(set(self.columns)):
+            raise ValueError("`columns` must name at least one column, and none twice")
+        _check_types("types", self.types, flat=self.format == "csv")
 
 
 class Output(Section, frozen=True):
@@ -82,7 +153,7 @@ class Output(Section, frozen=True):
     ]
     format: Annotated[Format, Meta(description="How records are stored.")] = "text"
     compression: Annotated[
-        Literal["none", "gzip", "bzip2", "zstd", "lz4", "snappy"] | None,
+        Literal["none", "gzip", "deflate", "bzip2", "zstd", "lz4", "snappy"] | None,
         Meta(description="Unset, Parquet uses snappy and the other formats none."),
     ] = None
     schema: Annotated[
@@ -93,3 +164,17 @@ class Output(Section, frozen=True):
         Literal["Fail", "Replace"],
         Meta(description="Whether earlier output is refused, or replaced when this run commits."),
     ] = "Fail"
+
+    def __post_init__(self) -> None:
+        refused = ("bzip2", "deflate") if self.format == "parquet" else ("snappy",)
+        if self.compression in refused:
+            raise ValueError(
+                f"{self.format} cannot be written with {self.compression}; "
+                "set `compression` to zstd, gzip, lz4 or none"
+            )
+        if self.schema is not None:
+            if self.format == "text":
+                raise ValueError("text has no `schema`; set `format` to csv, jsonl or parquet")
+            if not self.schema:
+                raise ValueError("`schema` is empty; name every column, or remove it")
+            _check_types("schema", self.schema)

@@ -1,0 +1,107 @@
+"""JSON Lines: one object a line. Blank lines are passed over."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from podfold.formats.fields import json_of, row_of
+from podfold.formats.lines import with_lf
+from podfold.formats.parts import LineWriter
+from podfold.formats.source import Chunk, Source, failures
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+Row = dict[str, Any]
+
+_decode = msgspec.json.Decoder(dict).decode
+_REMEDY = "write one whole object a line, or change {input}.format"
+
+
+def read(source: Source) -> Iterator[Chunk]:
+    first = 0
+    for block in map(with_lf, source.blocks(source.input.skip_rows)):
+        numbers: Sequence[int]
+        try:
+            lines = source.to_utf8(block).split(b"\n")[:-1]
+            rows, numbers = list(map(_decode, lines)), range(first, first + len(lines))
+        except (ValueError, RecursionError):
+            lines = block.split(b"\n")[:-1]
+            good = _salvage(source, lines, first)
+            rows, numbers = list(good.values()), list(good)
+        if columns := source.input.columns:
+            rows = [{name: row.get(name) for name in columns} for row in rows]
+        if source.batches or source.input.types:
+            rows, numbers = _typed(source, rows, numbers, block, first)
+        if numbers:
+            yield source.chunk_of_lines(rows, numbers)
+        first += len(lines)
+
+
+def _salvage(source: Source, lines: Sequence[bytes], first: int) -> dict[int, Row]:
+    """The good rows by line. Python's own parser also takes the NaN that it writes."""
+    good = {}
+    remedy = _REMEDY.format(input=source.setting)
+    for number, line in enumerate(lines, first):
+        if not line.strip():
+            continue
+        problem: str | Exception
+        try:
+            row = json.loads(source.decode(line))
+            if isinstance(row, dict):
+                good[number] = row
+                continue
+            problem = f"this is JSON, but not an object; {remedy}"
+        except UnicodeError as error:
+            problem = error
+        except json.JSONDecodeError as error:
+            problem = f"this is not JSON ({error.msg}, column {error.colno}); {remedy}"
+        except (ValueError, RecursionError):
+            problem = "this is nested too deeply, or has a number of over 4,300 digits; correct it"
+        source.reject(number, line, problem)
+    return good
+
+
+def _typed(
+    source: Source, rows: list[Row], numbers: Sequence[int], block: bytes, first: int
+) -> tuple[Any, Sequence[int]]:
+    """Rows with the declared types applied, as a batch if one is wanted, and their lines."""
+    from podfold.formats.arrow_text import rows_of
+    from podfold.formats.columns import batch_of, names_in
+    from podfold.formats.schemas import Unfit, arrow_types
+
+    types = arrow_types(source.input.types)
+    declared = [name for name in types if name in (source.input.columns or types)]
+    names = list(dict.fromkeys([*names_in(rows), *declared])) if source.batches else declared
+    try:
+        batch = batch_of(rows, names, types)
+    except Unfit as unfit:
+        bad = failures(lambda start, end: batch_of(rows[start:end], declared, types), 0, len(rows))
+        if not bad:
+            raise source.fault(
+                f"from {source.place(first)} on cannot be one batch: {unfit}; declare the "
+                f"column in {source.setting}.types, or leave it out of {source.setting}.columns"
+            ) from None
+        lines = block.split(b"\n")
+        for row, error in bad.items():
+            problem = f"{error}; correct it, or change {source.setting}.types"
+            source.reject(numbers[row], lines[numbers[row] - first], problem)
+        kept = [row for row in range(len(rows)) if row not in bad]
+        return _typed(source, [rows[n] for n in kept], [numbers[n] for n in kept], block, first)
+    if source.batches:
+        return batch, numbers
+    for fields, converted in zip(rows, rows_of(batch), strict=False):
+        fields.update(converted)
+    return rows, numbers
+
+
+class JsonWriter(LineWriter):
+    def line_of(self, record: object) -> bytes:
+        return json_of(row_of(record)) + b"\n"
+
+    def write_batch(self, batch: "pa.RecordBatch") -> None:
+        from podfold.formats.arrow_text import rows_of, spread
+
+        self.write_records(rows_of(spread(batch)))

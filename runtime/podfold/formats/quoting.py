@@ -1,0 +1,69 @@
+"""Which bytes of a block of CSV are inside quotes, found for all of them at once.
+
+A quote opens a field only at the field's start; elsewhere in an unquoted field it is a character,
+as in `5" nail`. Inside quotes, two quotes stand for one. So think in runs of adjacent quotes:
+
+- an even run changes nothing;
+- an odd run after a delimiter or a line end flips the state: it opens, or closes;
+- any other odd run leaves us outside: it closes, or it was a character.
+
+The state after a run is then the parity of the flips since the last run of the third kind, which
+takes two cumulative sums rather than a loop.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Offsets = NDArray[np.intp]
+
+_QUOTE, _CR, _LF = b'"\r\n'
+
+
+class Quoting:
+    """The quotes in a block of whole lines."""
+
+    def __init__(self, block: bytes, delimiter: str, *, starts_quoted: bool = False) -> None:
+        self._bytes = np.frombuffer(block, np.uint8)
+        self._delimiter = ord(delimiter)
+        self._runs: Offsets = np.empty(0, np.intp)  # where each run begins
+        self._states = np.array([starts_quoted])  # before each run, and after the last
+        self.run_ons: Offsets = self._runs  # closing quotes with more text after them
+        if _QUOTE in block:
+            self._follow_quotes(starts_quoted)
+        self.ends_quoted = bool(self._states[-1])
+
+    def record_ends(self) -> Offsets:
+        """The offset after each line end that is not quoted."""
+        data = self._bytes
+        is_end = data == _CR
+        is_end[:-1] &= data[1:] != _LF
+        is_end |= data == _LF
+        return self._unquoted(np.flatnonzero(is_end)) + 1
+
+    def delimiters(self) -> Offsets:
+        return self._unquoted(np.flatnonzero(self._bytes == self._delimiter))
+
+    def _unquoted(self, offsets: Offsets) -> Offsets:
+        return np.compress(~self._states[np.searchsorted(self._runs, offsets)], offsets)
+
+    def _follow_quotes(self, starts_quoted: bool) -> None:
+        padded = np.pad(self._bytes, 1, constant_values=_LF)
+        is_quote = padded == _QUOTE
+        edges = np.flatnonzero(is_quote[1:] != is_quote[:-1])
+        starts, ends = edges[::2], edges[1::2]
+        at_field_start = self._separates(padded[starts])
+        odd = ((ends - starts) & 1).astype(bool)
+
+        flips = np.cumsum(odd & at_field_start, dtype=np.int32) + starts_quoted
+        flips_at_reset = np.maximum.accumulate(flips * (odd & ~at_field_start))
+        after = ((flips - flips_at_reset) & 1).astype(bool)
+        self._runs, self._states = starts, np.append(starts_quoted, after)
+
+        closes = ~after & (self._states[:-1] | at_field_start)
+        self.run_ons = starts[closes & ~self._separates(padded[ends + 1])]
+
+    def _separates(self, values: NDArray[np.uint8]) -> NDArray[np.bool_]:
+        separates: NDArray[np.bool_] = (
+            (values == self._delimiter) | (values == _LF) | (values == _CR)
+        )
+        return separates

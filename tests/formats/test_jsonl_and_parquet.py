@@ -1,0 +1,86 @@
+import io
+import math
+from datetime import datetime
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from podfold.errors import Conflict, JobError
+from podfold.formats import read_split
+from podfold.spec.data import Input
+
+
+def parquet(columns, **options):
+    sink = io.BytesIO()
+    pq.write_table(pa.table(columns), sink, **options)
+    return sink.getvalue()
+
+
+@pytest.mark.parametrize("tail", [b"", b"\r\n\r\n"])
+def test_json_values_keep_their_types(read, tail):
+    (row,) = read(b'{"a":"007","b":123456789012345678901234567890,"c":1.0}' + tail, format="jsonl")
+    assert repr(row) == "{'a': '007', 'b': 123456789012345678901234567890, 'c': 1.0}"
+
+
+def test_json_as_python_writes_it_is_read(read):
+    (row,) = read(b'{"a": NaN, "b": "\\udce9"}', format="jsonl")
+    assert math.isnan(row["a"])
+    assert row["b"] == "\udce9"
+
+
+@pytest.mark.parametrize("batches", [False, True])
+def test_exactly_the_bad_json_lines_are_skipped(read, batches):
+    lines = [b'{"n":1}', b"", b'{"n":', b"[1]", b"{}{}", b'{"n":1.5}', b"[" * 9999, b'{"n":"7"}']
+    bad = []
+    options = {"types": {"n": "int64"}, "batches": batches, "on_bad": bad.append}
+    found = read.placed(b"\n".join(lines), format="jsonl", **options)
+    assert found == [({"n": 1}, "line 1"), ({"n": 7}, "line 8")]
+    assert sorted(record.place for record in bad) == [f"line {n}" for n in range(3, 8)]
+
+
+def test_a_json_batch_does_not_mix_integers_with_floats_unasked(read):
+    content = b'{"a":1,"b":"x"}\n{"a":2.5,"c":true}'
+    with pytest.raises(JobError, match=r"both int \(1\) and float \(2.5\).*inputs.in.types"):
+        read(content, format="jsonl", batches=True)
+    found = read(content, format="jsonl", batches=True, types={"a": "float64"}, columns=["c", "a"])
+    assert found == [{"c": None, "a": 1.0}, {"c": True, "a": 2.5}]
+
+
+@pytest.mark.parametrize("split", [97, 1000, 1 << 20])
+def test_each_row_group_is_read_once(read, split):
+    content = parquet({"n": range(200), "other": ["x"] * 200}, row_group_size=30)
+    found = read.placed(content, format="parquet", split=split, columns=["n"])
+    assert found == [({"n": n}, f"row {n + 1}") for n in range(200)]
+
+
+def test_a_parquet_value_that_does_not_fit_its_declared_type_is_a_bad_record(read):
+    bad = []
+    content = parquet({"n": [1.0, 1.5, 2.0]})
+    found = read.placed(content, format="parquet", types={"n": "int64"}, on_bad=bad.append)
+    assert found == [({"n": 1}, "row 1"), ({"n": 2}, "row 3")]
+    assert [(record.place, record.text) for record in bad] == [("row 2", "{'n': 1.5}")]
+
+
+def test_nanoseconds_are_never_rounded(read):
+    whole, fine = (parquet({"t": pa.array([n], pa.timestamp("ns"))}) for n in (1000, 1001))
+    assert repr(read(whole, format="parquet")) == repr([{"t": datetime(1970, 1, 1, 0, 0, 0, 1)}])
+    with pytest.raises(JobError, match=r"nanoseconds.*inputs.in.types"):
+        read(fine, format="parquet")
+    assert read(fine, format="parquet", types={"t": "int64"}) == [{"t": 1001}]
+
+
+@pytest.mark.parametrize("content", [b"", b"a,b\n1,2\n3,4\n", parquet({"n": [1]})[:-9]])
+def test_a_file_that_is_not_parquet_fails_by_name(read, content):
+    with pytest.raises(JobError, match=r"data is damaged, or is not Parquet.*inputs.in.format"):
+        read(content, format="parquet")
+
+
+def test_a_parquet_file_that_changes_while_it_is_read_is_a_conflict(read, tmp_path):
+    (tmp_path / "a").write_bytes(parquet({"n": range(9)}, row_group_size=3))
+    input = Input(str(tmp_path), format="parquet")
+    chunks = read_split(read.splits(input, 9999)[0], input, "in", batches=False, on_bad=print)
+    next(chunks)
+    (tmp_path / "a").write_bytes(parquet({"n": range(99)}))
+    with pytest.raises(Conflict):
+        list(chunks)

@@ -1,0 +1,253 @@
+import io
+from dataclasses import dataclass
+from datetime import UTC, date, datetime
+from decimal import Decimal
+
+import duckdb
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from podfold.errors import JobError
+from podfold.formats import common_schema, empty_part, open_writer, part_name, tables, text_of
+from podfold.spec.data import Output
+
+TABLES = ["csv", "jsonl", "parquet"]
+
+
+@dataclass
+class Point:
+    x: int
+    y: float
+
+
+@pytest.fixture(params=["one batch", "a batch a row"])
+def batching(request, monkeypatch):
+    if request.param == "a batch a row":
+        monkeypatch.setattr(tables, "_PENDING_BYTES", 1)
+
+
+def parquet_rows(content):
+    return pq.read_table(io.BytesIO(content)).to_pylist()
+
+
+def write_parts(folder, output, parts):
+    """Write an output as a job's tasks and its commit do."""
+    closed = {}
+    for index, records in enumerate(parts):
+        with (folder / part_name(index, output)).open("wb") as sink:
+            writer = open_writer(sink, output)
+            writer.write_records(records)
+            closed[part_name(index, output)] = writer.close()
+    schema = common_schema({name: part.schema for name, part in closed.items()}, output)
+    for name, part in closed.items():
+        if not part.written:
+            (folder / name).write_bytes(empty_part(output, schema))
+
+
+@pytest.mark.parametrize(
+    ("field", "text"),
+    [
+        ("caf\udce9", b"caf\xe9"),
+        (b"\xff", b"\xff"),
+        (None, b"null"),
+        (True, b"true"),
+        (2**70, b"1180591620717411303424"),
+        (1e16, b"1e+16"),
+        ([float("nan"), "é", (1, 2.0)], '[NaN,"é",[1,2.0]]'.encode()),
+        ({"b", "a"}, b'["a","b"]'),
+        ({1, "a"}, b'["a",1]'),
+        (date(2024, 2, 1), b"2024-02-01"),
+        (Decimal("1.50"), b"1.50"),
+        (Point(1, 2.0), b'{"x":1,"y":2.0}'),
+        ([np.int64(1), np.float64(0.1), np.bool_(True)], b"[1,0.1,true]"),
+    ],
+)
+def test_a_field_has_one_text(field, text):
+    assert text_of(field) == text
+
+
+@pytest.mark.parametrize("format", ["text", *TABLES])
+def test_a_value_without_a_written_form_is_refused(write, format):
+    with pytest.raises(JobError, match="of type object"):
+        write([("a", object())], format=format)
+
+
+def test_a_pair_is_key_tab_value(write):
+    assert write([("a", 1), (("a", 1), "b"), "c", (1, 2, 3)]) == b'a\t1\n["a",1]\tb\nc\n[1,2,3]\n'
+
+
+@pytest.mark.parametrize("format", ["text", *TABLES])
+@pytest.mark.parametrize(
+    "values",
+    [
+        ["x", 'a,"b"', "", None],
+        [0, 1, None, -(2**63)],
+        [0.0, 1.0, 1e16, None],
+        [True, False, None, True],
+        [date(2024, 2, 1)] * 4,
+        [datetime(2024, 2, 1, 3, tzinfo=UTC)] * 4,
+        [[1], [], None, [2, 3]],
+        [{"n": 1, "s": "a"}] * 4,
+    ],
+)
+def test_a_batch_is_written_as_its_records_are(write, format, values):
+    keys = list("abcd")
+    batch = pa.record_batch({"key": pa.array(keys).dictionary_encode(), "value": values})[1:]
+    pairs = list(zip(keys, values, strict=True))[1:]
+    assert write(batch=batch, format=format) == write(pairs, format=format)
+
+
+@pytest.mark.parametrize("format", ["text", *TABLES])
+def test_a_record_is_captured_when_it_is_yielded(write, format):
+    def reused():
+        row = {"n": 0, "seen": []}
+        for row["n"] in range(2):
+            row["seen"].append(row["n"])
+            yield row
+
+    fresh = [{"n": 0, "seen": [0]}, {"n": 1, "seen": [0, 1]}]
+    assert write(reused(), format=format) == write(fresh, format=format)
+
+
+@pytest.mark.parametrize("format", ["text", *TABLES])
+def test_an_error_of_the_records_passes_through(write, format):
+    with pytest.raises(ValueError, match="invalid literal"):
+        write(({"n": int(text)} for text in "1x"), format=format)
+
+
+@pytest.mark.parametrize("compression", ["gzip", "deflate", "bzip2", "zstd", "lz4"])
+def test_compressed_output_is_the_next_input(read, write, compression):
+    name = part_name(7, Output("x", format="csv", compression=compression))
+    content = write([("a", 1)], format="csv", compression=compression)
+    assert name.startswith("part-00007.csv.")
+    assert read(content, file=name, format="csv") == [{"key": "a", "value": "1"}]
+
+
+def test_gzip_has_no_timestamp(write):
+    assert write(["a"], compression="gzip")[4:8] == bytes(4)
+
+
+@given(st.lists(st.text('a,;" \r\n\ufeff')), st.sampled_from([["a;b"], ["a", 'b,"']]))
+def test_any_strings_survive_csv(read, write, texts, names):
+    rows = [dict.fromkeys(names, text) for text in texts]
+    assert read(write(rows, format="csv"), format="csv") == rows
+
+
+def test_csv_changes_no_value_and_takes_late_columns(write, batching):
+    rows = [{"a": None}, {"a": "007"}, {"a": 2**70}, {"a": 1.0, "late": ""}]
+    assert write(rows, format="csv") == b'a,late\n,\n007,\n1180591620717411303424,\n1.0,""\n'
+
+
+def test_parquet_takes_late_columns_and_leading_nulls(write, batching):
+    rows = [
+        {"a": None, "b": [], "c": {"x": None}, "d": Decimal("1")},
+        {"a": "007", "b": [{"y": 1}], "c": {"z": 2, "x": 1.5}, "d": Decimal("0.25"), "e": {1: 2}},
+    ]
+    assert parquet_rows(write(rows, format="parquet")) == [
+        {"a": None, "b": [], "c": {"x": None, "z": None}, "d": 1, "e": None},
+        {**rows[1], "e": [(1, 2)]},
+    ]
+
+
+def test_a_value_spreads_into_columns_and_a_tuple_is_a_struct(write):
+    content = write([(("a", 1), Point(1, 2.0))], format="parquet")
+    assert parquet_rows(content) == [{"key": {"_1": "a", "_2": 1}, "x": 1, "y": 2.0}]
+    with pytest.raises(JobError, match="field named `key`"):
+        write([("a", {"key": 1})], format="jsonl")
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [1, 2.5],
+        [1, True],
+        ["a", b"a"],
+        [[1], [2.5]],
+        [{"x": 1}, {"x": "1"}],
+        [2**63],
+        [{}],
+        ["\udce9"],
+        [date(2024, 1, 1), datetime(2024, 1, 1)],
+        [datetime(2024, 1, 1), datetime(2024, 1, 1, tzinfo=UTC)],
+    ],
+)
+def test_parquet_retypes_nothing_unasked(write, batching, values):
+    with pytest.raises(JobError, match=r"output\.schema"):
+        write([{"a": value} for value in values], format="parquet")
+
+
+@pytest.mark.parametrize(
+    ("type", "values", "expected"),
+    [
+        ("float64", [1, 2.5], [1.0, 2.5]),
+        ("int32", ["7", 2.0, 3], [7, 2, 3]),
+        ("string", ["007", 2**70, 1.0], ["007", str(2**70), "1.0"]),
+        ("decimal(38, 0)", [2**70], [Decimal(2**70)]),
+        ("timestamp[ms]", ["2024-02-01T03:00:00"], [datetime(2024, 2, 1, 3)]),
+        ("list<float64>", [(1, 2.5), None], [[1.0, 2.5], None]),
+        ("map<string, int64>", [{"a": 1}, [("b", 2)]], [[("a", 1)], [("b", 2)]]),
+        ("struct<a: string, b: list<int8>>", [("x", [1])], [{"a": "x", "b": [1]}]),
+    ],
+)
+def test_a_declared_type_converts_exactly(write, type, values, expected):
+    content = write([{"a": value} for value in values], format="parquet", schema={"a": type})
+    assert repr([row["a"] for row in parquet_rows(content)]) == repr(expected)
+
+
+@pytest.mark.parametrize("format", TABLES)
+@pytest.mark.parametrize(
+    ("type", "row"),
+    [
+        ("int64", {"a": 1.5}),
+        ("int8", {"a": 128}),
+        ("int64", {"a": 2**63}),
+        ("float64", {"a": 2**53 + 1}),
+        ("decimal(5, 2)", {"a": 0.125}),
+        ("bool", {"a": 5}),
+        ("date", {"a": datetime(2024, 2, 1, 3)}),
+        ("list<string>", {"a": "abc"}),
+        ("struct<x: int64>", {"a": {"x": 1, "y": 2}}),
+        ("int64", {"b": 1}),
+    ],
+)
+def test_a_declared_type_loses_nothing(write, format, type, row):
+    with pytest.raises(JobError, match=r"output\.schema"):
+        write([row], format=format, schema={"a": type})
+
+
+@pytest.mark.parametrize("format", TABLES)
+def test_all_parts_open_as_one_table(read, tmp_path, format):
+    parts = [[], [{"s": "x", "n": 1}], [{"n": 2, "s": "y"}]]
+    write_parts(tmp_path, Output("x", format=format), parts)
+    rows = duckdb.sql(f"select s, n::int from '{tmp_path}/*.{format}' order by s").fetchall()
+    assert rows == [("x", 1), ("y", 2)]
+    load = {"csv": pd.read_csv, "parquet": pd.read_parquet}.get(format)
+    frames = [load(f) if load else pd.read_json(f, lines=True) for f in sorted(tmp_path.iterdir())]
+    assert pd.concat(frames)["s"].tolist() == ["x", "y"]
+    chunks = read.chunks(str(tmp_path), format=format)
+    assert [row["s"] for chunk in chunks for row in chunk.records] == ["x", "y"]
+
+
+@pytest.mark.parametrize("format", ["csv", "parquet"])
+def test_an_output_without_rows_still_opens(read, tmp_path, format):
+    write_parts(tmp_path, Output("x", format=format), [[]])
+    assert duckdb.sql(f"select count(*) from '{tmp_path}/*.{format}'").fetchall() == [(0,)]
+    assert list(read.chunks(str(tmp_path), format=format, columns=["a"])) == []
+
+
+@pytest.mark.parametrize(
+    ("format", "other", "difference"),
+    [
+        ("csv", {"b": 1}, "missing"),
+        ("parquet", {"a": 1.5}, "double"),
+        ("parquet", {"a": None}, "always null"),
+    ],
+)
+def test_parts_that_differ_point_to_the_schema(tmp_path, format, other, difference):
+    with pytest.raises(JobError, match=rf"'a' is .* but {difference} in part-00001.*output.schema"):
+        write_parts(tmp_path, Output("x", format=format), [[{"a": 1}], [other]])
