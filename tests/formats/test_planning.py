@@ -28,16 +28,20 @@ HIDDEN = ["_SUCCESS", ".a.txt", "_podfold/x.txt", "sub/.git/y.txt"]
         ("none/*", []),
     ],
 )
-def test_a_url_names_a_file_a_folder_or_a_glob(folder_url, store, pattern, expected):
-    root = folder_url.rstrip("/")
+def test_a_url_names_a_file_a_folder_or_a_glob(tmp_path, pattern, expected):
     for name in FILES + HIDDEN:
-        store.put(f"{root}/{name}", b"x")
-    found = [file.url for file in list_input(store, f"{root}/{pattern}")]
-    assert found == sorted(f"{root}/{name}" for name in expected)
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    found = [file.url for file in list_input(FileStore(), f"{tmp_path}/{pattern}")]
+    assert found == sorted(f"{tmp_path}/{name}" for name in expected)
 
 
-def test_a_missing_folder_lists_nothing(tmp_path):
-    assert list_input(FileStore(), f"{tmp_path}/missing/") == []
+def test_folder_markers_are_not_input(folder_url, store):
+    root = folder_url.rstrip("/")
+    for name in ["sub/é a.txt", "sub_$folder$", "sub/_SUCCESS"]:
+        store.put(f"{root}/{name}", b"")
+    for url in (root, f"{root}/sub", f"{root}/**/*.txt"):
+        assert [file.url for file in list_input(store, url)] == [f"{root}/sub/é a.txt"]
 
 
 @pytest.mark.parametrize(

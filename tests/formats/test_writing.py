@@ -29,6 +29,7 @@ class Point:
 def batching(request, monkeypatch):
     if request.param == "a batch a row":
         monkeypatch.setattr(tables, "_PENDING_BYTES", 1)
+        monkeypatch.setattr(tables, "_SPOOL_MEMORY_BYTES", 1)
 
 
 def parquet_rows(content):
@@ -210,6 +211,7 @@ def test_a_declared_type_converts_exactly(write, type, values, expected):
         ("decimal(5, 2)", {"a": 0.125}),
         ("bool", {"a": 5}),
         ("date", {"a": datetime(2024, 2, 1, 3)}),
+        ("timestamp", {"a": datetime(2024, 2, 1, tzinfo=UTC)}),
         ("list<string>", {"a": "abc"}),
         ("struct<x: int64>", {"a": {"x": 1, "y": 2}}),
         ("int64", {"b": 1}),

@@ -96,6 +96,9 @@ def convert(column: pa.Array, kind: pa.DataType, path: str) -> pa.Array:
             return to_array(values_of(column), kind, path)
         if pa.types.is_floating(column.type) and pa.types.is_decimal(kind):
             column = column.cast(pa.string())  # or else Arrow would round
+        zoned = {bool(each.tz) for each in (column.type, kind) if pa.types.is_timestamp(each)}
+        if len(zoned) > 1:
+            raise _unfit(path, kind, f"it is a {column.type}, and only one has a time zone")
         result = column.cast(kind)
         # Arrow's safe cast still lets 5 become true, and a timestamp lose its time or its date.
         may_lose = kind in (pa.bool_(), pa.date32()) or pa.types.is_time(kind)

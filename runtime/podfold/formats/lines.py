@@ -124,7 +124,8 @@ def _first_line_end(block: bytes) -> int:
 def _stream(blob: Blob, start: int, end: int, block_bytes: int) -> Iterator[bytes]:
     if start < end:
         with blob.open(start, end) as stream:
-            while block := stream.read(block_bytes):
+            while start < end and (block := stream.read(min(block_bytes, end - start))):
+                start += len(block)
                 yield block
 
 

@@ -1,5 +1,6 @@
 """What every format's reader starts from, a `Source`, and what it gives: chunks and bad records."""
 
+import math
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -89,7 +90,10 @@ class Source:
 
     def to_utf8(self, data: bytes) -> bytes:
         """Valid UTF-8, as Arrow needs it. Raises `UnicodeError`."""
-        return data if data.isascii() else self.decode(data).encode()
+        if data.isascii():
+            return data
+        text = self.decode(data)
+        return data if (self.codec, self.errors) == ("utf-8", "strict") else text.encode()
 
     def chunk(self, records: Any, place: Callable[[int], str]) -> Chunk:
         done_bytes = self.earlier_bytes + min(self.read_bytes, self.piece.end - self.piece.start)
@@ -173,7 +177,7 @@ class Source:
 
 
 def failures(attempt: Callable[[int, int], object], start: int, end: int) -> dict[int, ValueError]:
-    """The records that fail alone, found by halving a range on which `attempt` fails."""
+    """The records that fail alone, found by dividing each range on which `attempt` fails."""
     if start == end:
         return {}
     try:
@@ -183,5 +187,8 @@ def failures(attempt: Callable[[int, int], object], start: int, end: int) -> dic
             return {start: error.with_traceback(None)}
     else:
         return {}
-    middle = (start + end) // 2
-    return failures(attempt, start, middle) | failures(attempt, middle, end)
+    found: dict[int, ValueError] = {}
+    step = math.ceil((end - start) / 8)
+    for first in range(start, end, step):
+        found |= failures(attempt, first, min(first + step, end))
+    return found
