@@ -19,16 +19,15 @@ TERMINATION_BYTES = 4096
 def termination_message(outcome: Outcome) -> bytes:
     """The outcome as JSON that Kubernetes will not cut short. The history has all of it."""
     while len(data := msgspec.json.encode(outcome)) > TERMINATION_BYTES:
-        if len(outcome.message) > 1000:
+        message = outcome.message
+        if len(msgspec.json.encode(message)) > TERMINATION_BYTES // 2:
             # A traceback says where at its start and what at its end.
-            keep = len(outcome.message) * 2 // 5
-            outcome = replace(
-                outcome, message=f"{outcome.message[:keep]}...{outcome.message[-keep:]}"
-            )
-        elif outcome.user_counters:
-            outcome = replace(outcome, user_counters=dict(list(outcome.user_counters.items())[:-1]))
+            keep = len(message) * 2 // 5
+            outcome = replace(outcome, message=f"{message[:keep]}...{message[-keep:]}")
+        elif kept := list(outcome.user_counters.items()):
+            outcome = replace(outcome, user_counters=dict(kept[: len(kept) // 2]))
         else:
-            outcome = replace(outcome, message=outcome.message[:200], counters={})
+            outcome = replace(outcome, counters={})
     return data
 
 

@@ -35,7 +35,8 @@ class Lease(msgspec.Struct, frozen=True, rename="camel"):
     scratch_url: str
     renewed: float
     holder: str = ""  # the coordinator
-    epoch: int = 0  # how many coordinators the run had before
+    founder: str = ""  # the first of the run's unbroken line of holders
+    epoch: int = 0  # how many holders came before in that line
     serial: int = 0  # makes each write differ, and with it the ETag
     job_uid: str = ""
     generation: int = 0
@@ -67,6 +68,7 @@ class Claim:
             scratch_url=run.scratch_url,
             renewed=0,
             holder=desk.id,
+            founder=desk.id,
             job_uid=run.job_uid,
             generation=run.generation,
             fingerprint=run.fingerprint,
@@ -89,7 +91,6 @@ class Claim:
                 self.held = True
             except ClaimLost as race:
                 found = race.successor
-        self._probe()
         if self.lease.abandoned:
             # With its uploads gone, the other run can no longer publish anything.
             self.abort_uploads()
@@ -115,27 +116,14 @@ class Claim:
         while self._desk.now() <= deadline:
             self._desk.waiting_for = f"waiting for the job {found.name} to release the output"
             self._desk.pause(1)
+            if stop := self._desk.stop:
+                raise Failed(stop.reason, stop.message)
             current = self.look()
             if current is None:
                 return None
             if current != found and not current.outcome:
                 raise in_use(self._run, current)
         return self.look() and found
-
-    def _probe(self) -> None:
-        """A store that ignores conditions would let two writers both believe that they won."""
-        store, data = self._storage.store, msgspec.json.encode(self.lease)
-        for condition, if_match in (("If-None-Match", None), ("If-Match", '"0123456789abcdef"')):
-            with suppress(Conflict):
-                self._storage.retry(
-                    store.put, self._url, data, if_absent=not if_match, if_match=if_match
-                )
-                raise Failed(
-                    "Storage",
-                    f"the store of {self._run.output_url} ignores {condition} on writes, which an "
-                    "exact commit needs; use one with conditional writes, such as AWS S3 or "
-                    "SeaweedFS 4.18 or later",
-                )
 
     def renew(self) -> None:
         """On return, nobody else has held the claim since it was taken."""

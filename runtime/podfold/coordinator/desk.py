@@ -41,6 +41,8 @@ class Desk:
         self.steps = 0
         self.waiting_for = ""
         self.committing = False
+        # Only from when the journal is known to hold no commit, until the run commits or ends.
+        self.stoppable = False
         self.stop: Stop | None = None
         self.terminated_at: float | None = None
         self.outcome: Outcome | None = None
@@ -72,6 +74,7 @@ class Desk:
         return stage
 
     def close(self) -> None:
+        self.stoppable = False
         with self.lock:
             self.scheduler.close(self.now())
             self.ready.set()
@@ -95,7 +98,7 @@ class Desk:
             self.wait()
 
     def check_stop(self) -> None:
-        if self.stop and not self.committing and not self.scheduler.closed:
+        if self.stop and self.stoppable:
             raise Failed(self.stop.reason, self.stop.message)
 
     # --- For the server
@@ -138,9 +141,10 @@ class Desk:
 
     def _spread_news(self) -> None:
         scheduler = self.scheduler
-        while scheduler.fleet.news:
-            if wake := self._listeners.pop(scheduler.fleet.news.pop(), None):
+        for pod in sorted(scheduler.fleet.news):
+            if wake := self._listeners.pop(pod, None):
                 wake()
+        scheduler.fleet.news.clear()
         settled, self.settled = self.settled, scheduler.settled
         if self.settled and not settled:
             self._wake()

@@ -40,7 +40,7 @@ class Driver:
         self._ledger = desk.scheduler.ledger
         self._storage = Storage(store, run, desk)
         self._claim = Claim(run, self._storage, desk)
-        self._journal = Journal(run, self._storage, desk)
+        self._journal = Journal(self._claim, self._storage, desk)
 
     def drive(self) -> Outcome:
         """Returns how the run ended, or raises `Superseded`."""
@@ -53,7 +53,7 @@ class Driver:
                 outcome = None  # Only the claim's holder may decide it.
                 outcome = self._withdraw(lost)
         except (Failed, JobError) as error:
-            # The store is out of reach. What is left in it lets a later run resume or clean up.
+            # Whatever is left in the store lets a later run resume or clean up.
             outcome = outcome or _as_outcome(error)
         self._desk.close()
         return outcome
@@ -62,8 +62,9 @@ class Driver:
         try:
             return self._start() or self._execute()
         except (Failed, JobError) as error:
-            if self._desk.committing and not isinstance(error, Conflict):
-                raise  # A clean-up would keep the commit from ever being finished.
+            hopeless = self._desk.committing and isinstance(error, Conflict)
+            if not self._desk.stoppable and not hopeless:
+                raise  # A commit may have begun, and a clean-up would keep it from being finished.
             with self._desk.lock:
                 return commit.counted(_as_outcome(error), self._ledger)
 
@@ -72,7 +73,8 @@ class Driver:
         run, storage, claim = self._run, self._storage, self._claim
         commit.refuse_overlap(run)
         found = claim.look()
-        if found is None or found.run != run.id:
+        foreign = found is not None and found.run != run.id
+        if found is None or foreign:
             existing = commit.existing_output(run, storage)
             if outcome := history.recorded_outcome(run, storage):
                 return outcome
@@ -84,9 +86,12 @@ class Driver:
                 self._journal.replay()
             return outcome
         self._journal.take_over()
+        self._desk.stoppable = "commit" not in self._ledger.notes
+        if foreign:  # That run may have committed while we waited for its claim.
+            commit.refuse_existing(run, commit.existing_output(run, storage))
         self._journal.once("started", float, self._desk.now)
         address_url = f"{run.addresses_url}/{claim.lease.epoch:08}"
-        storage.retry(storage.store.put, address_url, self._address.encode())
+        storage.require_conditions(address_url, self._address.encode())
         return None
 
     def _execute(self) -> Outcome:
@@ -100,7 +105,7 @@ class Driver:
             decided = commit.prepare(run, self._storage, self._ledger, parts)
             desk.check_stop()
             journal.note("commit", decided)
-        desk.committing = True
+        desk.committing, desk.stoppable = True, False
         journal.flush()
         # A journal that was cleaned away takes any batch. The claim shows that this one was not.
         self._claim.renew()

@@ -1,4 +1,4 @@
-"""The ledger's records in the store, as numbered batches: journal/00000000, journal/00000001, ...
+"""The ledger's records in the store, as numbered batches: 00000000, 00000001, ...
 
 A batch is written only where none exists. A new coordinator reads to the end and adds a batch of
 its own, so its predecessor's next batch finds the place taken, and it stops.
@@ -12,10 +12,10 @@ from typing import TypeVar
 
 import msgspec
 
+from podfold.coordinator.claim import Claim
 from podfold.coordinator.desk import Desk, Superseded
 from podfold.coordinator.storage import Storage
 from podfold.errors import Conflict
-from podfold.protocol.run import Run
 from podfold.scheduler import Note, Record
 
 T = TypeVar("T")
@@ -29,8 +29,8 @@ class Batch(msgspec.Struct, frozen=True):
 
 
 class Journal:
-    def __init__(self, run: Run, storage: Storage, desk: Desk) -> None:
-        self._folder = f"{run.scratch_url}/journal"
+    def __init__(self, claim: Claim, storage: Storage, desk: Desk) -> None:
+        self._claim = claim
         self._storage = storage
         self._desk = desk
         self._ledger = desk.scheduler.ledger
@@ -39,7 +39,9 @@ class Journal:
 
     @property
     def _next_url(self) -> str:
-        return f"{self._folder}/{self._length:08}"
+        # A run that lost its claim starts over in a new folder, out of its old self's reach.
+        lease = self._claim.lease
+        return f"{lease.scratch_url}/journal/{lease.founder}/{self._length:08}"
 
     def replay(self) -> None:
         while (data := self._storage.get(self._next_url)) is not None:

@@ -1,10 +1,11 @@
 """The store as the coordinator uses it: every call waits out an outage."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import ParamSpec, TypeVar
 
-from podfold.coordinator.desk import Desk
-from podfold.errors import NotFound, StoreUnavailable
+from podfold.coordinator.desk import Desk, Failed
+from podfold.errors import Conflict, NotFound, StoreUnavailable
 from podfold.protocol.run import Run
 from podfold.protocol.tasks import Entry, Upload
 from podfold.scheduler.stage import OUTAGE_SECONDS
@@ -28,7 +29,7 @@ class Storage:
     @property
     def _patience_seconds(self) -> float:
         desk = self._desk
-        if self._gave_up or (desk.stop and not desk.committing):
+        if self._gave_up or (desk.stop and desk.scheduler.closed and not desk.committing):
             return IMPATIENT_SECONDS
         return OUTAGE_SECONDS if desk.ready.is_set() else self._startup_seconds
 
@@ -40,6 +41,7 @@ class Storage:
             try:
                 result = call(*args, **kwargs)
             except StoreUnavailable as error:
+                desk.check_stop()
                 waited = desk.now() - started
                 if waited >= self._patience_seconds:
                     self._gave_up = True
@@ -58,6 +60,21 @@ class Storage:
 
     def files(self, folder: str) -> list[Entry]:
         return self.retry(lambda: list(self.store.list(folder)))
+
+    def require_conditions(self, url: str, data: bytes) -> None:
+        """Write a file, and see that it is then safe from writes whose condition is false.
+
+        A store that ignored conditions would let two writers both believe that they had won.
+        """
+        self.retry(self.store.put, url, data)
+        for header, etag in (("If-None-Match", None), ("If-Match", '"0123456789abcdef"')):
+            with suppress(Conflict):
+                self.retry(self.store.put, url, data, if_absent=not etag, if_match=etag)
+                raise Failed(
+                    "Storage",
+                    f"the store of {url} ignores {header} on writes, which an exact commit needs; "
+                    "use one with conditional writes, such as AWS S3 or SeaweedFS 4.18 or later",
+                )
 
     def stage(self, url: str, data: bytes) -> Upload:
         """Write a file that nobody sees until it is published."""

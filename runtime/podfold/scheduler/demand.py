@@ -13,8 +13,8 @@ from podfold.scheduler.stage import Stage
 from podfold.scheduler.state import Worker
 
 ROLES: tuple[Role, ...] = ("mapper", "reducer")
-# An idle worker that may yet be needed stays this long, which is a few pod starts.
-LINGER_SECONDS = 15.0
+# An idle worker that may yet be needed stays this long: enough to step in for a lost one.
+LINGER_SECONDS = 30.0
 # A node's mapper that has not come by then may be waiting for the room that idle pods take.
 CROWDED_SECONDS = 30.0
 

@@ -17,7 +17,7 @@ class Fleet:
     def __init__(self, run: Run) -> None:
         self._local = run.local_folder is not None
         self.workers: dict[str, Worker] = {}
-        self.silent: set[str] = set()  # pods past their lease
+        self.gone: set[str] = set()  # pods that were deleted, though they may still be heard
         self.blocked: set[Role] = set()
         self.endings: dict[str, EndedPod] = {}  # how each pod's container last ended
         self.news: set[str] = set()  # pods whose orders have changed
@@ -48,7 +48,8 @@ class Fleet:
         self.workers[worker.pod] = worker
         self._by_role[worker.role][worker.pod] = worker
         self._by_node[worker.node][worker.pod] = worker
-        self.silent.discard(worker.pod)
+        if worker.role and worker.pod in self.gone:
+            self.dismiss(worker)
         return worker
 
     def dismiss(self, worker: Worker) -> None:
@@ -108,9 +109,11 @@ class Fleet:
     def expired(self, now: float) -> Iterator[Worker]:
         return (each for each in list(self.workers.values()) if now - each.heard > LEASE_SECONDS)
 
-    def crash_of(self, worker: Worker) -> Failure:
-        """What the end of a worker's container means for the attempts that ran in it."""
-        ending = self.endings.get(worker.pod, EndedPod(worker.pod, "crashed"))
+    def crash_of(self, worker: Worker, *, restarted: bool) -> Failure | None:
+        """The failure of a worker's attempts, if its container died and was not just taken away."""
+        ending = self.endings.get(worker.pod, EndedPod(worker.pod, "disrupted"))
+        if ending.cause == "disrupted" and not restarted:
+            return None
         resources = f"{worker.role or 'mapper'}.resources"
         if ending.cause == "memory":
             reason = "OutOfMemory"

@@ -45,6 +45,12 @@ class Ended(Message, frozen=True, tag=True):
     log: str = ""
 
 
+class Joined(Message, frozen=True, tag=True):
+    """A pod has been heard from. So if a successor never hears it, it is lost and not just slow."""
+
+    pod: str
+
+
 class Note(Message, frozen=True, tag=True):
     """A decision that a successor must not make differently, such as a step's splits."""
 
@@ -52,13 +58,14 @@ class Note(Message, frozen=True, tag=True):
     value: msgspec.Raw
 
 
-Record = Accepted | Revoked | Ended | Note
+Record = Accepted | Revoked | Ended | Joined | Note
 
 
 class Ledger:
     def __init__(self) -> None:
         self.accepted: defaultdict[str, dict[str, Accepted]] = defaultdict(dict)  # stage, attempt
         self.ended: dict[str, Ended] = {}
+        self.pods: set[str] = set()
         self.notes: dict[str, msgspec.Raw] = {}
         # Sums over `accepted`, so a repeated or revoked attempt never shows in them.
         self.counters: Counter[str] = Counter()
@@ -84,6 +91,8 @@ class Ledger:
                     self._revoke(self.accepted[record.stage].pop(attempt))
             case Ended():
                 self.ended[record.attempt.attempt] = record
+            case Joined():
+                self.pods.add(record.pod)
             case Note():
                 self.notes[record.key] = record.value
 

@@ -19,7 +19,7 @@ from podfold.protocol.tasks import (
 )
 from podfold.scheduler.demand import Demand
 from podfold.scheduler.fleet import LEASE_SECONDS, Fleet
-from podfold.scheduler.ledger import Ledger
+from podfold.scheduler.ledger import Joined, Ledger
 from podfold.scheduler.stage import Stage
 from podfold.scheduler.state import Attempt, Locality, Plan, Task, Worker
 
@@ -43,6 +43,8 @@ class Scheduler:
         self.closed = False
         self._demand = Demand(run, self.fleet)
         self._ticked = 0.0
+        self._listening_since: float | None = None
+        self._silent_pods: list[str] = []
         self._outage: tuple[float, str] = (0, "")  # the latest that a task ran into
 
     # --- From the coordinator
@@ -52,6 +54,8 @@ class Scheduler:
         self.stage = Stage(plan, self._run, self.ledger, self.fleet)
         for worker in self.fleet.workers.values():
             worker.starved_since = None
+        if self._listening_since is None and not self.stage.finished:
+            self._listening_since = now
         self._fill_all(now)
         return self.stage
 
@@ -80,9 +84,7 @@ class Scheduler:
                 worker.heard = now
         self._ticked = now
         for worker in self.fleet.expired(now):
-            if not worker.dismissed:
-                self.fleet.silent.add(worker.pod)
-            self._remove(worker, None, now)
+            self._remove(worker, now)
         if stage := self._active_stage:
             stage.backlog.release_delayed(now)
             for worker in self.fleet.workers.values():
@@ -125,9 +127,11 @@ class Scheduler:
             return
         worker = self.fleet.workers.get(report.pod)
         if worker and worker.incarnation != report.incarnation:
-            self._remove(worker, self.fleet.crash_of(worker), now, restarted=True)
+            self._remove(worker, now, restarted=True)
             worker = None
-        worker = worker or self.fleet.join(report, now)
+        if worker is None:
+            worker = self.fleet.join(report, now)
+            self.ledger.add(Joined(report.pod))
         worker.heard, worker.sequence = now, report.sequence
         if self.stage:
             self._reconcile(self.stage, worker, report, now)
@@ -174,12 +178,10 @@ class Scheduler:
         start = [attempt.assignment for attempt in running if not attempt.seen]
         return Orders(start, keep, dismissed=worker is not None and worker.dismissed)
 
-    def _remove(
-        self, worker: Worker, crash: Failure | None, now: float, *, restarted: bool = False
-    ) -> None:
+    def _remove(self, worker: Worker, now: float, *, restarted: bool = False) -> None:
         self.fleet.remove(worker, restarted=restarted)
         if self.stage:
-            self.stage.lose_worker(worker, crash, now)
+            self.stage.lose_worker(worker, self.fleet.crash_of(worker, restarted=restarted), now)
 
     # --- From the operator
 
@@ -188,18 +190,18 @@ class Scheduler:
         endings = {pod.name: pod for pod in poll.ended}
         fleet.endings.update(endings)
         fleet.blocked = set(poll.blocked)
-        fleet.silent &= pods
+        fleet.gone = self.ledger.pods - pods
         for worker in list(fleet.workers.values()):
-            ending = endings.get(worker.pod)
             # A worker without a role may be the coordinator's own, which is not a pod.
-            if worker.pod not in pods and (worker.role or ending):
-                crashed = ending and ending.cause != "disrupted"
-                self._remove(worker, fleet.crash_of(worker) if crashed else None, now)
+            if worker.pod not in pods and (worker.role or worker.pod in endings):
+                self._remove(worker, now)
+        if self._listening_since is not None and now - self._listening_since > LEASE_SECONDS:
+            self._silent_pods = sorted((pods & self.ledger.pods) - fleet.workers.keys())
         self._demand.set_replicas(poll.replicas)
         if stage := self._active_stage:
             # Reducers that are already running may have fetched all that they need.
             if stage.role == "mapper" or stage.backlog.size:
-                for pod in stage.on_sidecars.keys() - pods - fleet.workers.keys():
+                for pod in sorted(stage.on_sidecars.keys() - pods - fleet.workers.keys()):
                     stage.lose_bundles(stage.on_sidecars.pop(pod), f"the pod {pod} is gone", now)
             self._fill_all(now)
             self._demand.review(stage, now)
@@ -225,7 +227,7 @@ class Scheduler:
             counters=dict(self.ledger.counters),
             user_counters=dict(self.ledger.user_counters),
             wanted=[] if self.closed else self._demand.wanted(stage),
-            lost_pods=sorted(self.fleet.silent),
+            lost_pods=self._silent_pods,
             avoid_nodes=self.fleet.avoided_nodes(),
         )
 
@@ -246,6 +248,8 @@ class Scheduler:
                 self._fill(stage, worker, now)
 
     def _fill(self, stage: Stage, worker: Worker, now: float) -> None:
+        if not worker.free_slots:
+            return
         takes_tasks = (
             not worker.dismissed
             and self.fleet.serves(worker, stage.role)
@@ -285,7 +289,8 @@ class Scheduler:
         name = f"{task.kind}-{stage.plan.step}-{task.index:05}-{next(self._attempt_names)}"
         host = self.fleet.host(task.home) if task.home and task.home != worker.node else None
         assignment = Assignment(name, task.work, host.sidecar if host else None)
-        attempt = Attempt(task, worker, assignment, now, now, self._locality(stage, task, worker))
+        locality = self._locality(stage, task, worker)
+        attempt = Attempt(name, task, worker, assignment, now, now, locality)
         task.attempts.append(attempt)
         worker.running[name] = attempt
         worker.quiet = False

@@ -46,6 +46,7 @@ class Task:
 
 @dataclass(eq=False, slots=True)
 class Attempt:
+    id: str
     task: Task
     worker: "Worker"
     assignment: tasks.Assignment
@@ -56,10 +57,6 @@ class Attempt:
     seen: bool = False  # in a report; until then every answer repeats the assignment
     pulse: int = 0
     fraction: float = 0
-
-    @property
-    def id(self) -> str:
-        return self.assignment.attempt
 
 
 @dataclass(eq=False, slots=True)

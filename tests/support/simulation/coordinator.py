@@ -128,3 +128,5 @@ class _FaultyStore:
             world.swept |= {run.id} if ending else {"first", "second"} - {run.id}
         elif method == "create" or (method == "put" and url.startswith(run.scratch_url)):
             world.note_write(run.id)
+        elif method == "put" and self._coordinator is not self._coordinator.job.coordinator:
+            world.late_write |= url.endswith("/claim") and not world.store.stat(url)

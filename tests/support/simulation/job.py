@@ -90,6 +90,8 @@ class Job:
             if status.outcome:
                 self.outcome = status.outcome
                 self._end_stand_in()
+                for zombie in self.coordinators[:-1]:
+                    self.world.after(80, zombie.kill)
                 for worker in [*self.pods.values()]:
                     self.remove_pod(worker)
                 return

@@ -33,7 +33,7 @@ def simulate(seed):
     job.poisoned = chance() < 0.05
     if chance() < 0.1:
         stop = Stop("Stopped", "stopped", keep_history=True)
-        world.after(world.random.uniform(0, 20), setattr, job, "stop", stop)
+        world.after(world.random.uniform(0, 12), setattr, job, "stop", stop)
     if chance() < 0.2:
         jobs.append(_random_job(world, "second", chance() < 0.7, max_attempts=1))
         world.after(world.random.uniform(0, 30), jobs[1].start)
@@ -91,7 +91,7 @@ def _plan_fault(job, blameless):
         return
     faults = ["evict", "evict", "cut off", "straggle", "corrupt", "outage", "storm", "scale down"]
     faults += ["kill coordinator", "end coordinator"] + ([] if blameless else ["crash", "raise"])
-    world.after(world.random.uniform(2, 14), _strike, job, pick(faults))
+    world.after(world.random.uniform(2, 10), _strike, job, pick(faults))
 
 
 def _strike(job, fault):
@@ -115,7 +115,7 @@ def _strike(job, fault):
                 world.store.delete(pick(bundles).url)
         case "raise":
             job.flaky_maps = 2
-        case "outage" if not job.stop:
+        case "outage":
             world.outage_until = world.time + pick([3, 30])
         case "storm":
             world.stormy_until = world.time + 15
@@ -150,7 +150,11 @@ def _check_outcome(job, committed, rivalled):
         assert outcome.counters["reduceOutputRecords"] == count * shuffles, "counters are off"
         return
     causes = ["UserCode"] * job.poisoned + ["Stopped"] * bool(job.stop)
-    causes += ["OutputInUse", "OutputExists"] * rivalled
+    # A job may be turned away, or lose a claim that it could not renew, but not a live one.
+    first, *successors = job.coordinators
+    lapsed = successors or first.frozen_until or job.world.outage_until
+    if rivalled and (lapsed or not first.scheduler.stage):
+        causes += ["OutputInUse", "OutputExists"]
     assert outcome.reason in causes, f"it failed without cause: {outcome}"
     assert rivalled or job.run.id not in committed, "failure, but the output was committed"
 

@@ -20,6 +20,7 @@ class Worker:
     def __init__(self, job, pod, node, role):
         self.job, self.world = job, job.world
         self.pod, self.node, self.role = pod, node, role
+        self._slots = job.run.spec.mapper.slots
         self.alive = True
         self.frozen_until = 0
         self.slow = False
@@ -45,7 +46,7 @@ class Worker:
             self._sequence,
             self.node,
             self.role,
-            self.job.run.spec.mapper.slots,
+            self._slots,
             self.pod if self.role == "mapper" else None,
             [Running(attempt, pulse=self._sequence) for attempt in self._running],
             list(self._results.values()),
