@@ -16,6 +16,14 @@ class UserCodeError(JobError):
     """The job's own code or command failed. That may pass, so `maxAttempts` applies."""
 
 
+class BadYield(JobError):
+    """The job's code handed over something that podfold cannot take."""
+
+
+class WrongCombiner(JobError):
+    """A combiner did something that would change the answer."""
+
+
 class StoreUnavailable(JobError):
     """The store or a sidecar does not answer. It is waited for, and costs no attempt."""
 
@@ -37,15 +45,16 @@ class DiskFull(JobError):
 
 
 class CorruptData(JobError):
-    """A spill or shuffle file fails its checksum, so whatever wrote it runs again."""
+    """A spill or shuffle file is damaged or gone, so whatever wrote it runs again."""
 
-
-class BundleLost(JobError):
-    """A reducer cannot get a bundle, so the bundle's maps run again."""
-
-    def __init__(self, message: str, bundle: str) -> None:
+    def __init__(self, message: str, origin: str = "") -> None:
         super().__init__(message)
-        self.bundle = bundle
+        self.origin = origin  # a bundle's URL or a map attempt; empty for the attempt's own file
+
+    @classmethod
+    def of(cls, origin: str) -> "CorruptData":
+        name = origin or "a spill or an earlier step's output"
+        return cls(f"{name} fails its checksum; if that keeps happening, check the disks", origin)
 
 
 def excerpt(value: object, limit: int = 200) -> str:

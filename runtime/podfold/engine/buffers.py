@@ -1,0 +1,91 @@
+"""The two ways to hold pairs until they spill. Both give them back sorted, by partition."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from podfold.engine import core
+from podfold.engine.core import Batch, Column, Indexes
+
+
+@dataclass(frozen=True)
+class Partitioner:
+    count: int
+    assign: Callable[[Column], Indexes]  # each key's partition
+
+
+class PlainBuffer:
+    """Appends every pair, and sorts them all."""
+
+    def __init__(self) -> None:
+        self._pairs = Batch()
+
+    @property
+    def nbytes(self) -> int:
+        """What it will take while it is being sorted."""
+        return self._pairs.nbytes + len(self._pairs) * core.SORT_BYTES_PER_ROW
+
+    def add(self, batch: Batch) -> None:
+        self._pairs.extend(batch)
+
+    def runs(self, partitioner: Partitioner, batch_bytes: int) -> Iterator[Iterator[Batch]]:
+        keys, values = self._pairs.keys, self._pairs.values
+        order, ends = core.sort_rows(keys, partitioner.assign(keys), partitioner.count)
+        return _runs(keys, order, values, order, ends, batch_bytes)
+
+
+class GroupingBuffer:
+    """Keeps each key once, in a hash table, and sorts only the distinct keys.
+
+    Values go into a log, beside their key's number. With `fold`, plain numbers do not even go
+    there: each key has one running state.
+    """
+
+    def __init__(self, fold: str | None) -> None:
+        self._table = core.KeyTable()
+        self._folds = None if fold is None else core.Folds(fold)
+        self._groups, self._values = Indexes(), Column()
+
+    @property
+    def nbytes(self) -> int:
+        """What it will take while it is being sorted."""
+        keys = self._table.nbytes + len(self._table.keys) * core.SORT_BYTES_PER_ROW
+        log = self._values.nbytes + 3 * self._groups.memory.size  # `order_by_group` makes two more
+        return keys + log + (0 if self._folds is None else 2 * self._folds.nbytes)
+
+    @property
+    def repeats(self) -> float:
+        """Logged values for each key."""
+        return len(self._values) / max(1, len(self._table.keys))
+
+    def add(self, batch: Batch) -> None:
+        groups = self._table.assign(batch.keys)
+        if self._folds is None:
+            self._groups.extend(groups)
+            self._values.extend(batch.values)
+        else:
+            self._folds.add(groups, batch.values, self._groups, self._values)
+
+    def runs(self, partitioner: Partitioner, batch_bytes: int) -> Iterator[Iterator[Batch]]:
+        if self._folds is not None:
+            self._folds.flush(self._groups, self._values)
+        keys = self._table.keys
+        order, ends = core.sort_rows(keys, partitioner.assign(keys), partitioner.count)
+        groups, rows, ends = core.order_by_group(self._groups, order, ends)
+        return _runs(keys, groups, self._values, rows, ends, batch_bytes)
+
+
+def _runs(
+    keys: Column,
+    key_rows: Indexes,
+    values: Column,
+    value_rows: Indexes,
+    ends: Indexes,
+    batch_bytes: int,
+) -> Iterator[Iterator[Batch]]:
+    def run(start: int, end: int) -> Iterator[Batch]:
+        while start < end:
+            batch = core.gather(keys, key_rows, values, value_rows, start, end, batch_bytes)
+            start += len(batch)
+            yield batch
+
+    return map(run, [0, *ends], ends)

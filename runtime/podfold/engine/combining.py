@@ -1,0 +1,101 @@
+"""The points at which a combiner may run, and the decision whether it should."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from podfold.engine.core import Batch
+from podfold.engine.workspace import Workspace
+
+USELESS_RATIO = 0.9  # of records out to records in
+FAIR_TRIAL_RECORDS = 500
+FIRST_REST, LONGEST_REST = 2, 16  # in trials: how long `Auto` waits before it looks again
+
+
+class Combiner(ABC):
+    # The operation that `core.Folds` can do in its place, for plain numbers.
+    fold: str | None = None
+    # Whether its output may stay in the buffer, to be combined again with what comes later.
+    in_table: bool = False
+
+    @abstractmethod
+    def combine(self, run: Iterator[Batch], workspace: Workspace) -> Iterator[Batch]:
+        """A sorted run in, a sorted run of the same keys out."""
+
+
+@dataclass
+class Tally:
+    records: int = 0
+    bytes: int = 0
+
+    def add(self, batch: Batch) -> Batch:
+        self.records += len(batch)
+        self.bytes += batch.data_bytes
+        return batch
+
+    def counting(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        return map(self.add, batches)
+
+
+class Policy:
+    """`Auto`: after a trial that removes almost nothing, rest; longer after each such trial."""
+
+    def __init__(self) -> None:
+        self._taken = self._given = self._resting_records = 0
+        self._next_rest = FIRST_REST
+
+    @property
+    def resting(self) -> bool:
+        return self._resting_records > 0
+
+    def combined(self, taken: int, given: int) -> None:
+        self._taken += taken
+        self._given += given
+        if self._taken < FAIR_TRIAL_RECORDS:
+            return
+        if self._given > USELESS_RATIO * self._taken:
+            self._resting_records = self._next_rest * self._taken
+            self._next_rest = min(LONGEST_REST, 2 * self._next_rest)
+        else:
+            self._next_rest = FIRST_REST
+        self._taken = self._given = 0
+
+    def skipped(self, records: int) -> None:
+        self._resting_records -= records
+
+
+class CombiningPoint:
+    """One of spill, merge, node and reduce, with its own policy and counters."""
+
+    def __init__(self, name: str, combiner: Combiner | None, workspace: Workspace) -> None:
+        self._name, self._workspace = name, workspace
+        self._combiner = None if workspace.combine.mode == "Never" else combiner
+        self._policy = Policy()
+
+    @property
+    def combiner(self) -> Combiner | None:
+        """The combiner, if it should run now."""
+        resting = self._workspace.combine.mode == "Auto" and self._policy.resting
+        return None if resting else self._combiner
+
+    def apply(self, run: Iterator[Batch]) -> Iterator[Batch]:
+        taken, given = Tally(), Tally()
+        if (combiner := self.combiner) is None:
+            yield from taken.counting(run)
+            self.skipped(taken.records)
+        else:
+            yield from given.counting(combiner.combine(taken.counting(run), self._workspace))
+            self.combined(taken, given)
+
+    def combined(self, taken: Tally, given: Tally) -> None:
+        self._policy.combined(taken.records, given.records)
+        counters = self._workspace.counters
+        for side, tally in (("Input", taken), ("Output", given)):
+            counters[f"combine{side}Records"] += tally.records
+            counters[f"{self._name}Combine{side}Records"] += tally.records
+            counters[f"{self._name}Combine{side}Bytes"] += tally.bytes
+
+    def skipped(self, records: int) -> None:
+        if self._combiner is not None:
+            self._policy.skipped(records)
+            self._workspace.counters["combineSkippedRecords"] += records

@@ -1,0 +1,123 @@
+# Arrow's buffers to encoded columns and back, with the same bytes as for Python objects.
+# `nulls`, where given, has one byte for each row.
+
+
+cdef inline bint put_null(Column out, const uint8_t[::1] nulls, Py_ssize_t row, bint key) except -1:
+    if nulls is None or not nulls[row]:
+        return False
+    out.data.put(KEY_NONE if key else VALUE_NONE)
+    out.end_row()
+    return True
+
+
+def encode_strings(
+    const int64_t[::1] offsets not None,
+    const uint8_t[::1] data not None,
+    const uint8_t[::1] nulls,
+    *,
+    bint text,
+    bint key,
+):
+    cdef Column out = Column()
+    cdef Span whole = span_of(data), string
+    cdef Py_ssize_t row
+    for row in range(offsets.shape[0] - 1):
+        if put_null(out, nulls, row, key):
+            continue
+        if not 0 <= offsets[row] <= offsets[row + 1] <= whole.size:
+            raise IndexError(row)
+        string = Span(whole.data + offsets[row], offsets[row + 1] - offsets[row])
+        if key:
+            out.data.put(KEY_STR if text else KEY_BYTES)
+            put_escaped(out.data, string)
+        else:
+            put_string(out.data, VALUE_STR if text else VALUE_BYTES, string)
+        out.end_row()
+    return out
+
+
+def encode_integers(const int64_t[::1] items not None, const uint8_t[::1] nulls, *, bint key):
+    cdef Column out = Column()
+    cdef Py_ssize_t row
+    for row in range(items.shape[0]):
+        if not put_null(out, nulls, row, key):
+            put_integer_key(out.data, items[row]) if key else put_integer(out.data, items[row])
+            out.end_row()
+    return out
+
+
+def encode_floats(const double[::1] items not None, const uint8_t[::1] nulls, *, bint key):
+    cdef Column out = Column()
+    cdef Py_ssize_t row
+    for row in range(items.shape[0]):
+        if not put_null(out, nulls, row, key):
+            put_double_key(out.data, items[row], True) if key else put_double(out.data, items[row])
+            out.end_row()
+    return out
+
+
+def encode_records(list names not None, list fields not None, Py_ssize_t rows, *, bint key):
+    """A struct's encoded fields as one column: of tuples for a key, of dicts for a value."""
+    cdef Bytes head = Bytes()
+    if key:
+        return concatenate_rows([bytes([KEY_TUPLE]), *fields, bytes([KEY_END])], rows)
+    put_counted(head, VALUE_DICT, len(names))
+    parts = [bytes_of(head.whole())]
+    for name, field in zip(encode_values(names), fields):
+        parts += [name, field]
+    return concatenate_rows(parts, rows)
+
+
+cdef struct Scalar:
+    # A key or value that needs no Python object. `tag` is a value's, or -1 for anything else.
+    int tag
+    int64_t integer
+    double real
+    Span text
+
+
+cdef inline Scalar scalar_of(Span span, bint key) except *:
+    cdef Reader reader = reader_of(span)
+    cdef uint8_t tag = take(&reader, 1)[0]
+    cdef Scalar scalar = Scalar(-1, 0, 0, span)
+    cdef bint has_zeros
+    if not key and VALUE_INT <= tag <= VALUE_BYTES:
+        scalar.tag = tag
+        if tag == VALUE_INT:
+            scalar.integer = take_integer(&reader)
+        elif tag == VALUE_FLOAT:
+            scalar.real = take_double(&reader)
+        else:
+            scalar.text = take_string(&reader)
+    elif key and (tag == KEY_STR or tag == KEY_BYTES):
+        scalar.text = take_escaped(&reader, &has_zeros)
+        # ED starts a lone surrogate, which is no valid UTF-8, and also some Hangul, which is.
+        if not has_zeros and (tag == KEY_BYTES or not memchr(span.data, 0xED, span.size)):
+            scalar.tag = VALUE_STR if tag == KEY_STR else VALUE_BYTES
+    elif key and tag == KEY_NUMBER:
+        scalar.real = take_double_key(&reader)
+        if take(&reader, 1)[0] == 0 and fabs(scalar.real) < INT64_LIMIT:
+            scalar.tag = VALUE_INT if is_whole(scalar.real) else VALUE_FLOAT
+            scalar.integer = <int64_t>scalar.real
+    return scalar
+
+
+def decode_scalars(Column column not None, *, bint key):
+    """An Arrow type's name and its buffers, if all rows are of one plain type; otherwise None."""
+    cdef Column out = Column()
+    cdef int tag = scalar_of(column.at(0), key).tag
+    cdef Scalar scalar
+    cdef Py_ssize_t row
+    for row in range(column.rows):
+        scalar = scalar_of(column.at(row), key)
+        if scalar.tag != tag or tag < 0:
+            return None
+        if tag == VALUE_INT:
+            out.data.put_word(scalar.integer)
+        elif tag == VALUE_FLOAT:
+            out.data.put_span(Span(<const uint8_t*>&scalar.real, 8))
+        else:
+            out.append(scalar.text)
+    if tag <= VALUE_FLOAT:
+        return "int64" if tag == VALUE_INT else "float64", [out.data]
+    return "large_string" if tag == VALUE_STR else "large_binary", [out.offsets, out.data]

@@ -1,0 +1,226 @@
+# Keys as bytes that compare as the keys do. Equal keys get equal bytes, and no key's bytes are
+# the start of another's, so more can follow a key without disturbing its order.
+#
+# These bytes decide a key's partition, so they are frozen by test vectors.
+
+cdef enum:
+    KEY_END = 0  # closes a tuple; being least, it puts (1,) before (1, 2)
+    KEY_NONE = 1
+    KEY_FALSE = 2
+    KEY_TRUE = 3
+    # The greatest double that is not above the number; then 0, or 1 and an escaped remainder.
+    KEY_NUMBER = 4
+    KEY_STR = 5  # escaped UTF-8
+    KEY_BYTES = 6  # escaped
+    # 7 to 11 are dates and times, each with an escaped payload: see rare_keys.py.
+    KEY_TUPLE = 12
+    MAX_KEY_DEPTH = 100
+
+cdef uint64_t SIGN_BIT = <uint64_t>1 << 63
+cdef double EXACT_LIMIT = 2.0 ** 53  # every integer up to this is a double
+cdef double INT64_LIMIT = 2.0 ** 63
+
+
+cdef inline int put_escaped(Bytes out, Span text) except -1:
+    """A zero byte becomes 00 FF, and 00 01 ends the string."""
+    cdef const uint8_t* zero = <const uint8_t*>memchr(text.data, 0, text.size)
+    cdef Py_ssize_t count
+    while zero != NULL:
+        count = zero + 1 - text.data
+        out.put_span(Span(text.data, count))
+        out.put(0xFF)
+        text = Span(zero + 1, text.size - count)
+        zero = <const uint8_t*>memchr(text.data, 0, text.size)
+    cdef uint8_t* target = out.claim(text.size + 2)
+    memcpy(target, text.data, text.size)
+    target[text.size], target[text.size + 1] = 0, 1
+    return 0
+
+
+cdef inline Span take_escaped(Reader* reader, bint* has_zeros) except *:
+    """The string as it is stored, without its end mark."""
+    cdef const uint8_t* start = reader.next
+    cdef const uint8_t* zero
+    has_zeros[0] = False
+    while True:
+        zero = <const uint8_t*>memchr(reader.next, 0, reader.end - reader.next)
+        reader.next = reader.end if zero == NULL else zero
+        if take(reader, 2)[1] == 1:
+            return Span(start, zero - start)
+        has_zeros[0] = True
+
+
+cdef bytes take_unescaped(Reader* reader):
+    cdef bint has_zeros
+    cdef bytes text = bytes_of(take_escaped(reader, &has_zeros))
+    return text.replace(b"\0\xff", b"\0") if has_zeros else text
+
+
+cdef inline int put_double_key(Bytes out, double number, bint exact) except -1:
+    cdef uint64_t bits
+    if number == 0:
+        number = 0  # not -0.0
+    memcpy(&bits, &number, 8)
+    if isnan(number):
+        bits = 0x7FF8000000000000  # one NaN, above infinity
+    out.put(KEY_NUMBER)
+    out.put_word(big_endian(~bits if bits & SIGN_BIT else bits | SIGN_BIT))
+    return out.put(not exact)
+
+
+cdef inline int put_integer_key(Bytes out, int64_t number) except -1:
+    cdef double below = <double>number
+    if below >= INT64_LIMIT or <int64_t>below > number:
+        below = nextafter(below, -INFINITY)
+    cdef int64_t rest = number - <int64_t>below  # under 1,024
+    put_double_key(out, below, rest == 0)
+    cdef uint8_t[4] remainder = [0, 2, rest >> 8, rest & 0xFF]  # as rare_keys.py writes it
+    return put_escaped(out, Span(&remainder[0], 4)) if rest else 0
+
+
+cdef inline bint utf8_of(str text, Span* span) except -1:
+    """False for a string with lone surrogates."""
+    try:
+        span.data = <const uint8_t*>PyUnicode_AsUTF8AndSize(text, &span.size)
+    except UnicodeEncodeError:
+        return False
+    return True
+
+
+cdef inline bint int64_of(number, int64_t* result) except -1:
+    cdef int overflow = 0
+    result[0] = PyLong_AsLongLongAndOverflow(number, &overflow)
+    return not overflow
+
+
+cdef int put_key(Bytes out, key, int depth) except -1:
+    cdef Span text
+    cdef int64_t integer
+    if type(key) is str:
+        out.put(KEY_STR)
+        if utf8_of(<str>key, &text):
+            return put_escaped(out, text)
+        encoded = key.encode("utf-8", "surrogatepass")
+        return put_escaped(out, span_of(encoded))
+    if type(key) is int and int64_of(key, &integer):
+        return put_integer_key(out, integer)
+    if isinstance(key, tuple):
+        if depth > MAX_KEY_DEPTH:
+            raise BadYield(f"a key has tuples more than {MAX_KEY_DEPTH} deep; flatten it")
+        out.put(KEY_TUPLE)
+        for item in <tuple>key:
+            put_key(out, item, depth + 1)
+        return out.put(KEY_END)
+    if isinstance(key, float):
+        return put_double_key(out, key, True)
+    if isinstance(key, bytes):
+        out.put(KEY_BYTES)
+        return put_escaped(out, Span(<bytes>key, len(<bytes>key)))
+    if key is None or type(key) is bool:
+        return out.put(KEY_NONE if key is None else KEY_TRUE if key else KEY_FALSE)
+    rare = rare_keys.encode(key)
+    if type(rare) is rare_keys.Inexact:
+        put_double_key(out, rare.below, False)
+    elif type(rare) is rare_keys.Moment:
+        out.put(rare.tag)
+    else:
+        return put_key(out, rare, depth + 1)
+    return put_escaped(out, span_of(rare.payload))
+
+
+cdef inline double take_double_key(Reader* reader) except? -1:
+    cdef uint64_t bits = big_endian(load_word(take(reader, 8)))
+    cdef double number
+    bits = bits ^ SIGN_BIT if bits & SIGN_BIT else ~bits
+    memcpy(&number, &bits, 8)
+    return number
+
+
+cdef inline bint is_whole(double number) noexcept:
+    return isfinite(number) and number == floor(number)
+
+
+cdef inline bint take_key_end(Reader* reader) except -1:
+    if take(reader, 1)[0] == KEY_END:
+        return True
+    reader.next -= 1
+    return False
+
+
+cdef object take_key(Reader* reader):
+    cdef uint8_t tag = take(reader, 1)[0]
+    cdef bint has_zeros
+    cdef Span text
+    cdef double number
+    if tag == KEY_STR:
+        text = take_escaped(reader, &has_zeros)
+        if has_zeros:
+            reader.next = text.data
+            return take_unescaped(reader).decode("utf-8", "surrogatepass")
+        return PyUnicode_DecodeUTF8(<char*>text.data, text.size, "surrogatepass")
+    if tag == KEY_NUMBER:
+        number = take_double_key(reader)
+        if take(reader, 1)[0]:
+            return rare_keys.Inexact(number, take_unescaped(reader)).number()
+        if is_whole(number):
+            return int(number)
+        return number
+    if tag == KEY_TUPLE:
+        items = []
+        while not take_key_end(reader):
+            items.append(take_key(reader))
+        return tuple(items)
+    if tag <= KEY_TRUE:
+        return None if tag == KEY_NONE else tag == KEY_TRUE
+    if tag == KEY_BYTES:
+        return take_unescaped(reader)
+    return rare_keys.Moment(tag, take_unescaped(reader)).value()
+
+
+cdef Span first_key(Span span) except *:
+    """The key at the start of a row, without what follows it."""
+    cdef Reader reader = reader_of(span)
+    cdef bint has_zeros
+    cdef uint8_t tag
+    cdef int depth = 0
+    while True:
+        tag = take(&reader, 1)[0]
+        depth += (tag == KEY_TUPLE) - (tag == KEY_END)
+        if take(&reader, 9)[8] if tag == KEY_NUMBER else KEY_STR <= tag < KEY_TUPLE:
+            take_escaped(&reader, &has_zeros)
+        if depth == 0:
+            return Span(span.data, reader.next - span.data)
+
+
+cdef inline object key_of(Span span):
+    cdef Reader reader = reader_of(span)
+    return take_key(&reader)
+
+
+def encode_keys(keys):
+    cdef Column column = Column()
+    for key in keys:
+        put_key(column.data, key, 0)
+        column.end_row()
+    return column
+
+
+def decode_key(Column column not None, Py_ssize_t row):
+    return key_of(column.at(row))
+
+
+def decode_keys(Column column not None):
+    """The first key of each row."""
+    return [key_of(column.at(row)) for row in range(column.rows)]
+
+
+def split_keys(Column column not None):
+    """Each row's first key, and as its value whatever follows."""
+    cdef Batch batch = Batch()
+    cdef Span whole, key
+    cdef Py_ssize_t row
+    for row in range(column.rows):
+        whole = column.at(row)
+        key = first_key(whole)
+        batch.append(key, Span(whole.data + key.size, whole.size - key.size))
+    return batch

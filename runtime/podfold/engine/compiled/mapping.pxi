@@ -1,0 +1,122 @@
+# Calling users' functions, and capturing each record as it is yielded: a mapper may change a list
+# and yield it again.
+
+cdef extern from "Python.h":
+    PyObject* PyIter_Next(object) except? NULL
+    void Py_DECREF(PyObject*)
+
+# Grows with every record, so that a task that is slow can be told from one that is stuck.
+cdef uint64_t records_seen = 0
+cdef object EXHAUSTED = object()
+
+
+def pulse(uint64_t more=0):
+    global records_seen
+    records_seen += more
+    return records_seen
+
+
+cdef inline object next_of(iterator):
+    cdef PyObject* item = PyIter_Next(iterator)
+    if item == NULL:
+        return EXHAUSTED
+    result = <object>item
+    Py_DECREF(item)
+    return result
+
+
+cdef object records_in(result, function):
+    """An iterator over what a user's function returned."""
+    if result is None:
+        return iter(())
+    if not isinstance(result, (tuple, str, bytes, dict)):
+        try:
+            return iter(result)
+        except TypeError:
+            pass
+    raise BadYield(
+        f"{name_of(function)} returned {excerpt(result)}, a bare {type(result).__name__}; yield "
+        "each record, or return a list of records"
+    )
+
+
+cdef str name_of(function):
+    return f"{getattr(function, '__name__', type(function).__name__)}()"
+
+
+@cython.final
+cdef class FlatMap:
+    """Iterates over all that `function` yields for each item; with `spread`, an item's parts."""
+
+    cdef object function, items, results
+    cdef bint spread
+    cdef readonly Py_ssize_t taken, made  # the latest item is number `taken - 1`
+
+    def __cinit__(self, function, items, *, bint spread=False):
+        self.function, self.items, self.spread = function, iter(items), spread
+        self.results = iter(())
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        global records_seen
+        while (record := next_of(self.results)) is EXHAUSTED:
+            if (item := next_of(self.items)) is EXHAUSTED:
+                raise StopIteration
+            self.taken += 1
+            records_seen += 1
+            try:
+                result = self.function(*item) if self.spread else self.function(item)
+            except StopIteration as error:
+                # It would end this iterator, and the rest of the input would be lost.
+                raise RuntimeError(f"{name_of(self.function)} raised StopIteration") from error
+            self.results = records_in(result, self.function)
+        self.made += 1
+        return record
+
+
+cdef inline tuple pair_of(record):
+    if isinstance(record, tuple) and len(<tuple>record) == 2:
+        return <tuple>record
+    raise BadYield(
+        f"a (key, value) pair is needed here, but the record is {excerpt(record)}; write "
+        "`yield key, value`"
+    )
+
+
+def encode_pairs(records, Py_ssize_t batch_bytes, order_by=None, bint reverse=False):
+    """Take pairs from an iterator until a batch is full. It is empty once they have run out.
+
+    `order_by(value)` is put behind each key, so that a key's values sort by it.
+    """
+    cdef Batch batch = Batch()
+    cdef Column keys = batch.keys, values = batch.values
+    cdef Py_ssize_t key_end
+    cdef tuple pair
+    while (record := next_of(records)) is not EXHAUSTED:
+        pair = pair_of(record)
+        put_key(keys.data, pair[0], 0)
+        put_value(values.data, pair[1], 0)
+        if order_by is not None:
+            key_end = keys.data.size
+            put_key(keys.data, order_by(pair[1]), 0)
+            if reverse:
+                invert(keys.data, key_end)
+        keys.end_row()
+        values.end_row()
+        if batch.size() >= batch_bytes:
+            break
+    return batch
+
+
+def encode_any(records, Py_ssize_t batch_bytes):
+    """As `encode_pairs`, for records of any shape: each is a value without a key."""
+    cdef Batch batch = Batch()
+    while (record := next_of(records)) is not EXHAUSTED:
+        put_value(batch.values.data, record, 0)
+        batch.keys.end_row()
+        batch.values.end_row()
+        if batch.size() >= batch_bytes:
+            break
+    return batch

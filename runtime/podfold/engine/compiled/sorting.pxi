@@ -1,0 +1,232 @@
+# Sorting row numbers by partition and key. The rows themselves move only once, in `gather`.
+#
+# Each row gets a prefix: seven bytes of its key, and how many bytes there were (8 for "more").
+# A stable radix sort orders the prefixes, and only ties are looked at again, seven bytes on.
+
+cdef enum:
+    PREFIX_BYTES = 7
+    RADIX_BITS = 8
+    FEW_ROWS = 32  # up to here, insertion beats another radix pass
+    LOOK_AHEAD = 16  # rows, when prefetching
+
+
+cdef packed struct Entry:
+    uint64_t prefix
+    uint32_t row
+
+
+cdef struct Stretch:
+    # Entries whose keys agree in their first `depth` bytes.
+    Py_ssize_t start, count, depth
+
+
+SORT_BYTES_PER_ROW = 2 * sizeof(Entry) + 8
+
+
+cdef inline uint64_t prefix_of(Span key, Py_ssize_t depth) noexcept:
+    cdef Py_ssize_t left = key.size - depth
+    cdef uint64_t start = load_start(Span(key.data + depth, min(left, PREFIX_BYTES)))
+    return big_endian(start) | min(left, PREFIX_BYTES + 1)
+
+
+cdef void insertion_sort(Entry* entries, Py_ssize_t count) noexcept:
+    cdef Py_ssize_t index, place
+    cdef Entry entry
+    for index in range(1, count):
+        entry, place = entries[index], index
+        while place and entries[place - 1].prefix > entry.prefix:
+            entries[place] = entries[place - 1]
+            place -= 1
+        entries[place] = entry
+
+
+cdef void radix_sort(Entry* entries, Entry* spare, Py_ssize_t count) noexcept:
+    if count <= FEW_ROWS:
+        insertion_sort(entries, count)
+        return
+    cdef uint64_t differing = 0
+    cdef Py_ssize_t index, digit, start = 0
+    for index in range(count):
+        differing |= entries[index].prefix ^ entries[0].prefix
+    if differing == 0:
+        return
+    # The digit starts at the first bit that differs, so what all share costs no pass.
+    cdef int shift = max(0, 64 - leading_zeros(differing) - RADIX_BITS)
+    cdef uint32_t[256] places
+    memset(places, 0, sizeof(places))
+    for index in range(count):
+        places[<uint8_t>(entries[index].prefix >> shift)] += 1
+    counts_to_starts(places, 256)
+    for index in range(count):
+        digit = <uint8_t>(entries[index].prefix >> shift)
+        spare[places[digit]] = entries[index]
+        places[digit] += 1
+    memcpy(entries, spare, count * sizeof(Entry))
+    for digit in range(256):
+        if places[digit] - start > 1:
+            radix_sort(entries + start, spare, places[digit] - start)
+        start = places[digit]
+
+
+cdef inline void counts_to_starts(uint32_t* counts, Py_ssize_t size) noexcept:
+    cdef uint32_t total = 0
+    cdef Py_ssize_t index
+    for index in range(size):
+        counts[index], total = total, total + counts[index]
+
+
+cdef int sort_entries(Column keys, Entry* entries, Entry* spare, Py_ssize_t count) except -1:
+    # A stack rather than recursion: two keys can agree for megabytes.
+    cdef Bytes stack = Bytes()
+    cdef Stretch stretch = Stretch(0, count, 0), tie
+    cdef Py_ssize_t index, end
+    stack.put_span(Span(<const uint8_t*>&stretch, sizeof(Stretch)))
+    while stack.size:
+        stack.size -= sizeof(Stretch)
+        memcpy(&stretch, stack.data + stack.size, sizeof(Stretch))
+        end = stretch.start + stretch.count
+        for index in range(stretch.start, end):
+            entries[index].prefix = prefix_of(keys.at(entries[index].row), stretch.depth)
+        radix_sort(entries + stretch.start, spare, stretch.count)
+        tie = Stretch(stretch.start, 0, stretch.depth + PREFIX_BYTES)
+        for index in range(stretch.start + 1, end + 1):
+            if index == end or entries[index].prefix != entries[tie.start].prefix:
+                tie.count = index - tie.start
+                if tie.count > 1 and <uint8_t>entries[tie.start].prefix > PREFIX_BYTES:
+                    stack.put_span(Span(<const uint8_t*>&tie, sizeof(Stretch)))
+                tie.start = index
+    return 0
+
+
+cdef Indexes tally(Indexes items, Py_ssize_t size):
+    """How often each number below `size` occurs."""
+    cdef Indexes counts = Indexes()
+    cdef Py_ssize_t index
+    counts.memory.claim_zeros(4 * size)
+    for index in range(items.count()):
+        if items.items()[index] >= size:
+            raise IndexError(items.items()[index])
+        counts.items()[items.items()[index]] += 1
+    return counts
+
+
+def sort_rows(Column keys not None, Indexes partitions not None, Py_ssize_t partition_count):
+    """Row numbers by partition and then key, and where each partition ends among them."""
+    if partitions.count() != keys.rows:
+        raise ValueError("every key needs a partition")
+    cdef Indexes order = Indexes(), ends = tally(partitions, partition_count)
+    cdef Bytes memory = Bytes()
+    cdef Entry* entries = <Entry*>memory.claim(2 * keys.rows * sizeof(Entry))
+    cdef uint32_t* places = ends.items()
+    cdef Py_ssize_t row, partition, start = 0
+    counts_to_starts(places, partition_count)
+    for row in range(keys.rows):
+        partition = partitions.items()[row]
+        entries[places[partition]].row = row
+        places[partition] += 1
+    for partition in range(partition_count):
+        if places[partition] - start > 1:
+            sort_entries(keys, entries + start, entries + keys.rows, places[partition] - start)
+        start = places[partition]
+    for row in range(keys.rows):
+        order.append(entries[row].row)
+    return order, ends
+
+
+def order_by_group(Indexes groups not None, Indexes order not None, Indexes ends not None):
+    """Bring rows into the order of their groups, by counting.
+
+    `groups` has each row's group; `order` and `ends` are `sort_rows` of the groups' keys. Returns
+    the group and the row at each place, and where each partition ends among the places.
+    """
+    cdef Indexes places = tally(groups, order.count())
+    cdef Indexes sorted_groups = Indexes(), rows = Indexes(), row_ends = Indexes()
+    cdef Py_ssize_t index = 0, end, row
+    cdef uint32_t _, group, count
+    for end in ends:
+        for index in range(index, end):
+            group = order[index]
+            count = places[group]
+            places.items()[group] = sorted_groups.count()
+            for _ in range(count):
+                sorted_groups.append(group)
+        index = end
+        row_ends.append(sorted_groups.count())
+    if sorted_groups.count() != groups.count():
+        raise ValueError("every group must be in the order, once")
+    cdef uint32_t* ordered = rows.claim(groups.count())
+    for row in range(groups.count()):
+        group = groups.items()[row]
+        ordered[places.items()[group]] = row
+        places.items()[group] += 1
+    return sorted_groups, rows, row_ends
+
+
+cdef inline int prefetch_rows(Column column, uint32_t* rows, Py_ssize_t left) except -1:
+    if left > 2 * LOOK_AHEAD:
+        prefetch(column.offsets.data + 8 * <size_t>rows[2 * LOOK_AHEAD])
+        prefetch(column.at(rows[LOOK_AHEAD]).data)
+    return 0
+
+
+def gather(
+    Column keys not None,
+    Indexes key_rows not None,
+    Column values not None,
+    Indexes value_rows not None,
+    Py_ssize_t start,
+    Py_ssize_t end,
+    Py_ssize_t batch_bytes,
+):
+    """A batch of the rows that are named from `start` on, up to `end` or until it is full."""
+    if start < 0 or end > min(key_rows.count(), value_rows.count()):
+        raise IndexError(end)
+    cdef Batch batch = Batch()
+    cdef uint32_t* key_row = key_rows.items()
+    cdef uint32_t* value_row = value_rows.items()
+    cdef Py_ssize_t index
+    for index in range(start, end):
+        prefetch_rows(keys, key_row + index, end - index)
+        prefetch_rows(values, value_row + index, end - index)
+        batch.append(keys.at(key_row[index]), values.at(value_row[index]))
+        if batch.size() >= batch_bytes:
+            break
+    return batch
+
+
+cdef Py_ssize_t count_before(Column cuts, Span key) except -1:
+    cdef Py_ssize_t low = 0, high = cuts.rows, middle
+    while low < high:
+        middle = (low + high) // 2
+        if compare(cuts.at(middle), key) < 0:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+def range_partitions(
+    Column keys not None, Column cuts not None, Indexes shares not None, uint64_t first_row
+):
+    """Partitions that are ranges of keys, between the ascending `cuts`.
+
+    A key that equals a cut may go to either side of it without breaking the order, which is how
+    one very common key is spread out: `shares` says, for each cut, how many of its rows in 2**32
+    stay before it. Lots are drawn from the row's number in the task, and so always fall alike.
+    """
+    cdef Indexes result = Indexes()
+    cdef Py_ssize_t row, partition
+    cdef Span key
+    if shares.count() != cuts.rows:
+        raise ValueError("every cut needs a share")
+    for row in range(keys.rows):
+        key = keys.at(row)
+        partition = count_before(cuts, key)
+        while (
+            partition < cuts.rows
+            and equal(cuts.at(partition), key)
+            and mix(mix(first_row + row)) >> 32 >= shares.items()[partition]
+        ):
+            partition += 1
+        result.append(partition)
+    return result

@@ -1,0 +1,61 @@
+# Records as lines of text. Strings, bytes and integers are written here; `text_of`, the format's
+# own rule, is called for everything else.
+
+
+cdef int put_decimal(Bytes out, int64_t number) except -1:
+    cdef uint8_t[20] digits
+    cdef uint64_t rest = -<uint64_t>number if number < 0 else <uint64_t>number
+    cdef int start = 20
+    while rest or start == 20:
+        start -= 1
+        digits[start] = c"0" + rest % 10
+        rest //= 10
+    if number < 0:
+        out.put(c"-")
+    return out.put_span(Span(&digits[start], 20 - start))
+
+
+cdef inline int put_field(Bytes out, field, text_of) except -1:
+    cdef Span text
+    cdef int64_t integer
+    if type(field) is str and utf8_of(<str>field, &text):
+        return out.put_span(text)
+    if type(field) is int and int64_of(field, &integer):
+        return put_decimal(out, integer)
+    cdef bytes rendered = text_of(field)
+    return out.put_span(Span(rendered, len(rendered)))
+
+
+def render_records(records, text_of, Py_ssize_t block_bytes):
+    """Take records from an iterator until a block is full. Returns it, and how many it holds."""
+    cdef Bytes out = Bytes()
+    cdef Py_ssize_t rows = 0
+    while out.size < block_bytes and (record := next_of(records)) is not EXHAUSTED:
+        if isinstance(record, tuple) and len(<tuple>record) == 2:
+            put_field(out, (<tuple>record)[0], text_of)
+            out.put(c"\t")
+            record = (<tuple>record)[1]
+        put_field(out, record, text_of)
+        out.put(c"\n")
+        rows += 1
+    return bytes_of(out.whole()), rows
+
+
+cdef inline int put_encoded_field(Bytes out, Span span, bint key, text_of) except -1:
+    cdef Scalar scalar = scalar_of(span, key)
+    if scalar.tag == VALUE_STR or scalar.tag == VALUE_BYTES:
+        return out.put_span(scalar.text)
+    if scalar.tag == VALUE_INT:
+        return put_decimal(out, scalar.integer)
+    return put_field(out, key_of(span) if key else value_of(span), text_of)
+
+
+def render_pairs(Batch batch not None, text_of):
+    cdef Bytes out = Bytes()
+    cdef Py_ssize_t row
+    for row in range(batch.keys.rows):
+        put_encoded_field(out, batch.keys.at(row), True, text_of)
+        out.put(c"\t")
+        put_encoded_field(out, batch.values.at(row), False, text_of)
+        out.put(c"\n")
+    return bytes_of(out.whole())

@@ -1,0 +1,152 @@
+# Values as bytes: a tag for the common types, and pickle for the rest. Only a run's own tasks
+# ever read them.
+
+cdef enum:
+    VALUE_NONE = 0
+    VALUE_FALSE = 1
+    VALUE_TRUE = 2
+    VALUE_INT = 3  # a zigzag varint
+    VALUE_FLOAT = 4
+    VALUE_STR = 5  # these three: a length, then the bytes
+    VALUE_BYTES = 6
+    VALUE_PICKLE = 7
+    VALUE_TUPLE = 8  # these three: a count, then the items
+    VALUE_LIST = 9
+    VALUE_DICT = 10
+    VALUE_PARTIAL = 11  # then the state
+    MAX_VALUE_DEPTH = 20  # pickle takes over below this, as it can follow a cycle
+
+
+@cython.final
+@cython.freelist(8)
+cdef class Partial:
+    """An aggregator's state, told apart from the values that it has yet to lift."""
+
+    cdef readonly object state
+
+    def __cinit__(self, state):
+        self.state = state
+
+
+cdef inline int put_integer(Bytes out, int64_t number) except -1:
+    out.put(VALUE_INT)
+    return out.put_varint((<uint64_t>number << 1) ^ <uint64_t>(number >> 63))
+
+
+cdef inline int64_t take_integer(Reader* reader) except? -0xBAD:
+    cdef uint64_t zigzag = take_varint(reader)
+    return <int64_t>(zigzag >> 1) ^ -<int64_t>(zigzag & 1)
+
+
+cdef inline int put_double(Bytes out, double number) except -1:
+    out.put(VALUE_FLOAT)
+    return out.put_span(Span(<const uint8_t*>&number, 8))
+
+
+cdef inline double take_double(Reader* reader) except? -1:
+    cdef double number
+    memcpy(&number, take(reader, 8), 8)
+    return number
+
+
+cdef inline int put_counted(Bytes out, uint8_t tag, Py_ssize_t count) except -1:
+    out.put(tag)
+    return out.put_varint(count)
+
+
+cdef inline int put_string(Bytes out, uint8_t tag, Span text) except -1:
+    put_counted(out, tag, text.size)
+    return out.put_span(text)
+
+
+cdef inline Span take_string(Reader* reader) except *:
+    cdef uint64_t size = take_varint(reader)
+    return Span(take(reader, size), size)
+
+
+cdef int put_value(Bytes out, value, int depth) except -1:
+    cdef int64_t integer
+    cdef Span text
+    if type(value) is int and int64_of(value, &integer):
+        return put_integer(out, integer)
+    if type(value) is str and utf8_of(<str>value, &text):
+        return put_string(out, VALUE_STR, text)
+    if type(value) is float:
+        return put_double(out, value)
+    if value is None or type(value) is bool:
+        return out.put(VALUE_NONE if value is None else VALUE_TRUE if value else VALUE_FALSE)
+    if type(value) is bytes:
+        return put_string(out, VALUE_BYTES, Span(<bytes>value, len(<bytes>value)))
+    if type(value) is Partial:
+        out.put(VALUE_PARTIAL)
+        return put_value(out, (<Partial>value).state, depth)
+    if depth < MAX_VALUE_DEPTH and (type(value) is tuple or type(value) is list):
+        put_counted(out, VALUE_TUPLE if type(value) is tuple else VALUE_LIST, len(value))
+        for item in value:
+            put_value(out, item, depth + 1)
+        return 0
+    if depth < MAX_VALUE_DEPTH and type(value) is dict:
+        put_counted(out, VALUE_DICT, len(<dict>value))
+        for name, item in (<dict>value).items():
+            put_value(out, name, depth + 1)
+            put_value(out, item, depth + 1)
+        return 0
+    return put_pickled(out, value)
+
+
+cdef int put_pickled(Bytes out, value) except -1:
+    cdef bytes pickled
+    try:
+        pickled = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
+    except (pickle.PicklingError, TypeError, AttributeError) as error:
+        raise BadYield(
+            f"the value {excerpt(value)} cannot be stored: {error}; yield plain data, or objects "
+            "of a class that is defined at the top level of the code"
+        ) from None
+    return put_string(out, VALUE_PICKLE, Span(pickled, len(pickled)))
+
+
+cdef object take_value(Reader* reader):
+    cdef uint8_t tag = take(reader, 1)[0]
+    cdef Span text
+    if tag == VALUE_INT:
+        return take_integer(reader)
+    if tag == VALUE_FLOAT:
+        return take_double(reader)
+    if tag <= VALUE_TRUE:
+        return None if tag == VALUE_NONE else tag == VALUE_TRUE
+    if tag <= VALUE_PICKLE:
+        text = take_string(reader)
+        if tag == VALUE_STR:
+            return PyUnicode_DecodeUTF8(<char*>text.data, text.size, NULL)
+        return bytes_of(text) if tag == VALUE_BYTES else pickle.loads(bytes_of(text))
+    if tag == VALUE_PARTIAL:
+        return Partial.__new__(Partial, take_value(reader))
+    cdef uint64_t _, count = take_varint(reader)
+    if tag == VALUE_DICT:
+        fields = {}
+        for _ in range(count):
+            name = take_value(reader)
+            fields[name] = take_value(reader)
+        return fields
+    if tag == VALUE_TUPLE and count == 2:  # The commonest by far.
+        return take_value(reader), take_value(reader)
+    items = [take_value(reader) for _ in range(count)]
+    return tuple(items) if tag == VALUE_TUPLE else items
+
+
+cdef inline object value_of(Span span):
+    cdef Reader reader = reader_of(span)
+    return take_value(&reader)
+
+
+def encode_values(values):
+    cdef Column column = Column()
+    for value in values:
+        put_value(column.data, value, 0)
+        column.end_row()
+    return column
+
+
+def decode_values(Column column not None):
+    return [value_of(column.at(row)) for row in range(column.rows)]

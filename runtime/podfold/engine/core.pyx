@@ -1,0 +1,50 @@
+# cython: language_level=3, cdivision=True, auto_pickle=False, binding=False
+"""The loops that touch every pair. Each included file has one job and uses only those above it.
+
+They are compiled as one module so that the small helpers are inlined. Memory is read through
+`Column.at` and `Reader`, and written through `Bytes.claim`, which check their bounds.
+Numbers in memory are taken to be little-endian.
+"""
+
+cimport cython
+from cpython.buffer cimport PyBuffer_FillInfo
+from cpython.bytes cimport PyBytes_FromStringAndSize
+from cpython.long cimport PyLong_AsLongLongAndOverflow
+from cpython.mem cimport PyMem_Free, PyMem_Realloc
+from cpython.object cimport PyObject
+from cpython.unicode cimport PyUnicode_AsUTF8AndSize, PyUnicode_DecodeUTF8
+from libc.math cimport INFINITY, fabs, floor, isfinite, isnan, nextafter, signbit
+from libc.stdint cimport INT64_MAX, INT64_MIN, UINT32_MAX, int64_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memchr, memcmp, memcpy, memset
+
+import numbers
+import pickle
+
+from podfold.engine import rare_keys
+from podfold.errors import BadYield, CorruptData, JobError, WrongCombiner, excerpt
+
+cdef extern from *:
+    """
+    #define big_endian __builtin_bswap64
+    #define leading_zeros __builtin_clzll
+    #define prefetch __builtin_prefetch
+    #define add_overflows __builtin_add_overflow
+    """
+    uint64_t big_endian(uint64_t)
+    int leading_zeros(uint64_t)
+    void prefetch(const void*)
+    bint add_overflows(int64_t, int64_t, int64_t*)
+
+include "compiled/columns.pxi"
+include "compiled/keys.pxi"
+include "compiled/values.pxi"
+include "compiled/blocks.pxi"
+include "compiled/arrays.pxi"
+include "compiled/hashing.pxi"
+include "compiled/sorting.pxi"
+include "compiled/merging.pxi"
+include "compiled/mapping.pxi"
+include "compiled/groups.pxi"
+include "compiled/combining.pxi"
+include "compiled/folds.pxi"
+include "compiled/text.pxi"
