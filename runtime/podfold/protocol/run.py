@@ -85,6 +85,9 @@ class Pod(msgspec.Struct, frozen=True):
     memory_bytes: int = 1 << 30  # for all slots together
     sidecar_port: int | None = None  # set when the pod has a sidecar
 
+    def address(self, port: int) -> str:
+        return f"[{self.ip}]:{port}" if ":" in self.ip else f"{self.ip}:{port}"
+
 
 def read_environment(environment: Mapping[str, str]) -> tuple[Run, Pod]:
     """What a pod was started with: PODFOLD_RUN, and a variable for each field of `Pod`."""

@@ -22,6 +22,14 @@ def open_store(run: Run, token: str = "") -> Store:
     return _Router(run, token)
 
 
+def prepare_store(run: Run) -> None:
+    """Build the S3 client now, if the run needs one, so that forked processes inherit it."""
+    spec = run.spec
+    urls = [run.output_url, run.scratch_url, *spec.files.values()]
+    if any(url.startswith("s3://") for url in (*urls, *(i.url for i in spec.inputs.values()))):
+        s3_store(spec.storage)
+
+
 def s3_store(storage: Storage) -> Store:
     """One for each process and its forks: importing and building it takes 0.4 s."""
     with _s3_lock:

@@ -121,7 +121,7 @@ class S3Store(Store):
     ) -> BinaryIO:
         def request(position: int) -> tuple[Body, int]:
             nonlocal etag
-            options = _locate(url) | ({"IfMatch": etag} if etag else {})
+            options: dict[str, Any] = _locate(url) | ({"IfMatch": etag} if etag else {})
             if position or end is not None:
                 options["Range"] = range_header(position, end)
             with _explained("read", url):
@@ -141,7 +141,7 @@ class S3Store(Store):
     def put(
         self, url: str, data: bytes, *, if_absent: bool = False, if_match: str | None = None
     ) -> str:
-        options = _locate(url) | ({"IfNoneMatch": "*"} if if_absent else {})
+        options: dict[str, Any] = _locate(url) | ({"IfNoneMatch": "*"} if if_absent else {})
         options |= {"IfMatch": if_match} if if_match else {}
         try:
             with _explained("write", url):
@@ -150,7 +150,7 @@ class S3Store(Store):
             raise Conflict.changed(url) from None
 
     def delete(self, url: str, *, if_match: str | None = None) -> None:
-        options = _locate(url) | ({"IfMatch": if_match} if if_match else {})
+        options: dict[str, Any] = _locate(url) | ({"IfMatch": if_match} if if_match else {})
         with contextlib.suppress(Conflict, NotFound), _explained("remove", url):
             self._client.delete_object(**options)
 

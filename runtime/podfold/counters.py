@@ -1,0 +1,49 @@
+"""What users' code shares with the attempt that runs it. A process runs one attempt at a time."""
+
+import operator
+from dataclasses import dataclass, field
+
+from podfold.errors import BadYield, excerpt
+
+# Counters travel in the job's status, which has to stay small.
+MAX_COUNTERS = 120
+MAX_NAME_LENGTH = 128
+
+
+@dataclass
+class _Current:
+    counts: dict[str, int] = field(default_factory=dict)
+    file: str | None = None
+
+
+current = _Current()
+
+
+class Counter:
+    """A named total over the whole job. Only the attempts whose output is used count."""
+
+    def __init__(self, name: str) -> None:
+        if not isinstance(name, str) or not 0 < len(name) <= MAX_NAME_LENGTH:
+            raise BadYield(
+                f"{excerpt(name)} cannot name a counter; use 1 to {MAX_NAME_LENGTH} characters"
+            )
+        self._name = name
+
+    def add(self, n: int = 1) -> None:
+        counts = current.counts
+        if self._name not in counts and len(counts) >= MAX_COUNTERS:
+            raise BadYield(
+                f"the counter {self._name!r} is one more than the {MAX_COUNTERS} that a job may "
+                "have; to count by something in the data, yield it as a key"
+            )
+        counts[self._name] = counts.get(self._name, 0) + operator.index(n)
+
+
+def input_file() -> str:
+    """The URL or path of the file that the record being mapped is from."""
+    if current.file is None:
+        raise BadYield(
+            "input_file() works only in a mapper that reads an input; have that mapper put the "
+            "name into its records"
+        )
+    return current.file

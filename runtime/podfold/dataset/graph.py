@@ -1,0 +1,135 @@
+"""A job's graph, and how it is cut into MapReduce steps."""
+
+import itertools
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+from podfold.agg import Aggregator
+
+How = Literal["inner", "left", "right", "outer"]
+
+
+@dataclass(frozen=True)
+class Map:
+    function: Callable[[Any], Any]
+    batches: bool
+
+
+@dataclass(frozen=True)
+class Reduce:
+    function: Callable[..., Any]
+    combiner: Callable[..., Any] | None = None
+    order_by: Callable[[Any], Any] | None = None
+    reverse: bool = False
+    partition_by: Callable[[Any], Any] | None = None
+
+
+@dataclass(frozen=True)
+class Aggregate:
+    aggregator: Aggregator
+
+
+@dataclass(frozen=True)
+class Join:
+    how: How
+
+
+@dataclass(frozen=True)
+class Sort:
+    reverse: bool
+
+
+Shuffle = Reduce | Aggregate | Join | Sort
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    operation: str | Map | Shuffle  # a string names an input
+    parents: tuple["Node", ...] = ()
+    # A node is made after its parents, so this orders any graph, alike in every process.
+    serial: int = field(default_factory=itertools.count().__next__)
+
+
+@dataclass(frozen=True)
+class Branch:
+    source: str | int  # an input's name, or an earlier step's index
+    maps: tuple[Map, ...] = ()
+
+
+@dataclass(frozen=True)
+class Step:
+    """Mappers run a branch's maps. Reducers run the shuffle's own code, and then `after`."""
+
+    branches: tuple[Branch, ...]
+    shuffle: Shuffle | None = None
+    after: tuple[Map, ...] = ()
+
+    @property
+    def label(self) -> str:
+        sides = [" -> ".join([_source(b.source), *map(_label, b.maps)]) for b in self.branches]
+        rest = [self.shuffle, *self.after] if self.shuffle else []
+        return " -> ".join([" + ".join(sides), *map(_label, rest)])
+
+
+def cut_into_steps(output: Node) -> list[Step]:
+    """Each shuffle is a step. So is a mapped dataset that is used twice, to compute it once."""
+    nodes = _ancestry(output)
+    users = Counter(parent for node in nodes for parent in node.parents)
+    steps: list[Step] = []
+    branches: dict[Node, Branch] = {}
+    shared: set[str | int] = set()  # Nothing more may be appended to these steps.
+    for node in nodes:
+        parents = tuple(branches[parent] for parent in node.parents)
+        if isinstance(node.operation, str):
+            branch = Branch(node.operation)
+        elif isinstance(node.operation, Map):
+            branch = replace(parents[0], maps=(*parents[0].maps, node.operation))
+        else:
+            steps.append(Step(parents, node.operation))
+            branch = Branch(len(steps) - 1)
+        if node is output or (users[node] > 1 and branch.maps):
+            if isinstance(branch.source, int) and branch.source not in shared:
+                steps[branch.source] = replace(steps[branch.source], after=branch.maps)
+                branch = Branch(branch.source)
+            else:
+                steps.append(Step((branch,)))
+                branch = Branch(len(steps) - 1)
+        if users[node] > 1:
+            shared.add(branch.source)
+        branches[node] = branch
+    return steps
+
+
+def _ancestry(output: Node) -> list[Node]:
+    found, unvisited = {output}, [output]
+    while unvisited:
+        parents = set(unvisited.pop().parents) - found
+        found |= parents
+        unvisited += parents
+    return sorted(found, key=lambda node: node.serial)
+
+
+def _source(source: str | int) -> str:
+    return source if isinstance(source, str) else f"step {source + 1}"
+
+
+def _label(operation: Map | Shuffle) -> str:
+    match operation:
+        case Map(function, batches):
+            return f"{'map_batches' if batches else 'map'}({name_of(function)})"
+        case Reduce(function, None):
+            return f"reduce({name_of(function)})"
+        case Reduce(function, combiner):
+            return f"reduce({name_of(function)}, combiner={name_of(combiner)})"
+        case Aggregate(aggregator):
+            return f"aggregate({name_of(aggregator)})"
+        case Join(how):
+            return f"join({how})"
+        case Sort(reverse):
+            return "sort(reverse)" if reverse else "sort()"
+
+
+def name_of(code: object) -> str:
+    return getattr(code, "__name__", type(code).__name__)

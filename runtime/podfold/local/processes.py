@@ -1,0 +1,180 @@
+"""The operator's part, played on one machine: start the processes, watch them, and clean up."""
+
+import contextlib
+import http.client
+import os
+import secrets
+import signal
+import socket
+import sys
+import tempfile
+import threading
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+import msgspec
+
+from podfold.coordinator import Superseded, serve
+from podfold.protocol.pods import Outcome, Poll, Status, Stop
+from podfold.protocol.run import Pod, Run
+from podfold.store.routing import prepare_store
+from podfold.worker import work
+
+TASK_MEMORY_BYTES = 1 << 30
+WORKER_NAME = "local-worker"
+MOST_WORKER_RESTARTS = 10
+INTERRUPTED = Stop("Interrupted", "interrupted; nothing was left behind", keep_history=False)
+
+
+def run_locally(run: Run, watch: Callable[[Status], None]) -> Outcome:
+    """Run to the end, showing `watch` each status. Call it from a process with no other thread."""
+    prepare_store(run)
+    with contextlib.ExitStack() as stack:
+        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="podfold-"))
+        signals = stack.enter_context(_caught(signal.SIGINT, signal.SIGTERM, signal.SIGHUP))
+        processes = stack.enter_context(contextlib.closing(_Processes()))
+        listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+        pod = _pod(run, folder, listener)
+        coordinator = processes.start(lambda: serve(run, pod, listener))
+        listener.close()
+        if run.spec.shuffle.mode == "Sidecar":
+            pod = _start_sidecar(run, pod, processes)
+        worker = processes.start(lambda: work(run, pod))
+        client = stack.enter_context(
+            contextlib.closing(http.client.HTTPConnection(pod.coordinator))
+        )
+        started, restarts = time.monotonic(), 0
+        while True:
+            elapsed = time.monotonic() - started
+            try:
+                if (stop := _reason_to_stop(run, elapsed, bool(signals), restarts)) is not None:
+                    _post(client, pod, "/stop", stop)
+                poll = Poll([WORKER_NAME], {"mapper": 1, "reducer": 1})
+                status = msgspec.json.decode(_post(client, pod, "/status", poll), type=Status)
+            except (OSError, http.client.HTTPException):
+                return _without_coordinator(processes.wait(coordinator))
+            watch(status)
+            if status.outcome is not None:
+                return status.outcome
+            if len(signals) > 1:
+                return Outcome(False, "interrupted twice; run it again to go on", "Interrupted")
+            if processes.has_failed(worker):
+                worker, restarts = processes.start(lambda: work(run, pod)), restarts + 1
+            # The end of a short job should not wait for the next poll.
+            time.sleep(min(0.1, 0.005 + elapsed / 100))
+
+
+def _reason_to_stop(run: Run, elapsed: float, interrupted: bool, restarts: int) -> Stop | None:
+    deadline = run.spec.active_deadline_seconds
+    if interrupted:
+        return INTERRUPTED
+    if deadline is not None and elapsed > deadline:
+        return Stop("DeadlineExceeded", f"not done after {deadline} s; raise activeDeadlineSeconds")
+    if restarts > MOST_WORKER_RESTARTS:
+        return Stop("Crashed", "the worker process keeps dying; its errors are above")
+    return None
+
+
+def _without_coordinator(exit_code: int) -> Outcome:
+    message = f"the coordinator ended with code {exit_code}; run the job again to go on"
+    return Outcome(False, message, "Crashed")
+
+
+def _pod(run: Run, folder: str, listener: socket.socket) -> Pod:
+    slots = run.spec.mapper.slots
+    machine_bytes = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    return Pod(
+        token=secrets.token_hex(16),
+        name=WORKER_NAME,
+        node=socket.gethostname(),
+        ip="127.0.0.1",
+        work_folder=folder,
+        coordinator=f"127.0.0.1:{listener.getsockname()[1]}",
+        slots=slots,
+        memory_bytes=min(slots * TASK_MEMORY_BYTES, machine_bytes // 2),
+    )
+
+
+def _start_sidecar(run: Run, pod: Pod, processes: "_Processes") -> Pod:
+    from podfold.sidecar import Sidecar
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        processes.start(lambda: Sidecar(run, pod).serve(listener))
+        return msgspec.structs.replace(pod, sidecar_port=listener.getsockname()[1])
+
+
+def _post(client: http.client.HTTPConnection, pod: Pod, path: str, message: object) -> bytes:
+    headers = {"Authorization": f"Bearer {pod.token}"}
+    client.request("POST", path, msgspec.json.encode(message), headers)
+    return client.getresponse().read()
+
+
+@contextlib.contextmanager
+def _caught(*signals: signal.Signals) -> Iterator[list[int]]:
+    """The signals that have come. One that is being ignored, as under nohup, stays ignored."""
+    caught: list[int] = []
+    before = {
+        each: signal.signal(each, lambda number, _: caught.append(number))
+        for each in signals
+        if signal.getsignal(each) != signal.SIG_IGN or each == signal.SIGINT
+    }
+    try:
+        yield caught
+    finally:
+        for each, handler in before.items():
+            signal.signal(each, handler)
+
+
+@dataclass
+class _Processes:
+    """Forked children that end with this process, even if it is killed."""
+
+    _pids: set[int] = field(default_factory=set)
+    _lifeline: tuple[int, int] = field(default_factory=os.pipe)
+
+    def start(self, main: Callable[[], object]) -> int:
+        sys.stdout.flush()
+        if pid := os.fork():
+            self._pids.add(pid)
+            return pid
+        exit_code = 1
+        try:
+            # Ctrl-C reaches all of us. The parent alone acts on it, so that the run is cleaned up.
+            signal.signal(signal.SIGINT, signal.SIG_IGN)
+            signal.signal(signal.SIGHUP, signal.SIG_IGN)
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            os.dup2(2, 1)
+            os.close(self._lifeline[1])
+            threading.Thread(target=self._follow_parent, daemon=True).start()
+            main()
+            exit_code = 0
+        except Superseded as reason:
+            print(reason, file=sys.stderr)
+        except Exception:
+            traceback.print_exc()
+        finally:
+            os._exit(exit_code)
+
+    def _follow_parent(self) -> None:
+        os.read(self._lifeline[0], 1)
+        os._exit(1)
+
+    def has_failed(self, pid: int) -> bool:
+        if pid not in self._pids:
+            return False
+        ended, status = os.waitpid(pid, os.WNOHANG)
+        self._pids.discard(ended)
+        return status != 0
+
+    def wait(self, pid: int) -> int:
+        self._pids.discard(pid)
+        return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+
+    def close(self) -> None:
+        for end in self._lifeline:
+            os.close(end)
+        for pid in list(self._pids):
+            os.kill(pid, signal.SIGKILL)
+            self.wait(pid)

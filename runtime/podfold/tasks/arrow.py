@@ -1,0 +1,112 @@
+"""Arrow batches to and from encoded pairs and Python objects."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import pyarrow as pa
+
+from podfold.engine import core
+from podfold.engine.core import Batch, Column
+from podfold.errors import BadYield
+from podfold.formats.arrow_text import is_pairs
+from podfold.formats.fields import row_of
+
+BATCH_BYTES = 2 << 20
+
+
+def encode_pairs(table: pa.RecordBatch, batch_bytes: int) -> Iterator[Batch]:
+    """The same bytes as for equal Python objects, so that both kinds of key meet."""
+    if not is_pairs(table):
+        raise BadYield(
+            f"(key, value) pairs are needed here, but the batch has the columns "
+            f"{table.schema.names}; return exactly `key` and `value`, which may be structs"
+        )
+    step = max(1, len(table) * batch_bytes // (table.nbytes + 16 * len(table) + 1))
+    for start in range(0, len(table), step):
+        rows = table.slice(start, step)
+        yield Batch(_encode(rows["key"], key=True), _encode(rows["value"], key=False))
+
+
+def _encode(array: pa.Array, *, key: bool) -> Column:
+    kind = array.type
+    nulls = _items(array.is_null().cast(pa.uint8()), "B") if array.null_count else None
+    if pa.types.is_dictionary(kind):
+        return _encode(array.dictionary_decode(), key=key)
+    if pa.types.is_struct(kind) and nulls is None:
+        fields = [_encode(field, key=key) for field in array.flatten()]
+        return core.encode_records(kind.names, fields, len(array), key=key)
+    if pa.types.is_integer(kind) and kind != pa.uint64():
+        return core.encode_integers(_items(_as(array, pa.int64()), "q"), nulls, key=key)
+    if pa.types.is_floating(kind):
+        return core.encode_floats(_items(_as(array, pa.float64()), "d"), nulls, key=key)
+    text = kind in (pa.string(), pa.large_string(), pa.string_view())
+    if text or kind in (pa.binary(), pa.large_binary(), pa.binary_view()):
+        array = _as(array, pa.large_string() if text else pa.large_binary())
+        data = memoryview(array.buffers()[2] or b"").cast("B")
+        return core.encode_strings(_items(array, "q", extra=1), data, nulls, text=text, key=key)
+    if key:
+        return core.encode_keys(map(_as_key, array.to_pylist()))
+    return core.encode_values(array.to_pylist())
+
+
+def _as(array: pa.Array, kind: pa.DataType) -> pa.Array:
+    return array if array.type == kind else array.cast(kind)
+
+
+def _items(array: pa.Array, code: Any, extra: int = 0) -> Any:
+    items = memoryview(array.buffers()[1]).cast("B")
+    width = 1 if code == "B" else 8
+    return items[array.offset * width : (array.offset + len(array) + extra) * width].cast(code)
+
+
+def _as_key(value: object) -> object:
+    """A struct or a list is a tuple."""
+    if isinstance(value, dict | list):
+        return tuple(map(_as_key, value.values() if isinstance(value, dict) else value))
+    return value
+
+
+def decode_pairs(batch: Batch) -> pa.RecordBatch | None:
+    """None unless the keys are all of one plain type, and the values too."""
+    arrays = {}
+    for name, column in (("key", batch.keys), ("value", batch.values)):
+        if (scalars := core.decode_scalars(column, key=name == "key")) is None:
+            return None
+        kind, buffers = pa.type_for_alias(scalars[0]), map(pa.py_buffer, scalars[1])
+        array = pa.Array.from_buffers(kind, len(batch), [None, *buffers])
+        usual = {pa.large_string(): pa.string(), pa.large_binary(): pa.binary()}
+        arrays[name] = _as(array, usual.get(kind, kind))
+    return pa.RecordBatch.from_pydict(arrays)
+
+
+def objects_of(table: pa.RecordBatch) -> Iterable[Any]:
+    if is_pairs(table):
+        return zip(map(_as_key, table["key"].to_pylist()), table["value"].to_pylist(), strict=True)
+    if table.schema.names == ["line"]:
+        return list(table["line"].to_pylist())
+    return list(table.to_pylist())
+
+
+def table_of(records: list[Any]) -> pa.RecordBatch:
+    """Strings are the column `line`, pairs `key` and `value`, and dicts rows."""
+    if all(isinstance(record, str) for record in records):
+        columns = {"line": records}
+    elif all(type(record) is tuple and len(record) == 2 for record in records):
+        columns = {"key": [key for key, _ in records], "value": [value for _, value in records]}
+    else:
+        rows = [*map(row_of, records)]
+        names = {name: None for row in rows for name in row}
+        columns = {name: [row.get(name) for row in rows] for name in names}
+    return pa.RecordBatch.from_pydict({name: _array(name, each) for name, each in columns.items()})
+
+
+def _array(name: str, values: list[Any]) -> pa.Array:
+    try:
+        if {str, bytes} <= set(map(type, values)):
+            raise TypeError("it mixes str and bytes")
+        return pa.array(values)
+    except (pa.ArrowException, TypeError, OverflowError) as error:
+        raise BadYield(
+            f"the column {name!r} does not fit one Arrow type for map_batches: {error}; give its "
+            "values one type, or use .map"
+        ) from None

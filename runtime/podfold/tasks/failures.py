@@ -1,0 +1,87 @@
+"""An exception as a message that names the cause and the place, and what the scheduler is to do."""
+
+import contextlib
+import errno
+import traceback
+from collections.abc import Callable, Iterator
+from types import TracebackType
+from typing import Literal
+
+from podfold import errors
+from podfold.protocol.tasks import Failure
+from podfold.tasks.attempt import printable
+
+MAX_MESSAGE_LENGTH = 6000
+MEMORY_REMEDY = (
+    "raise `mapper.resources` or `reducer.resources` (memory), lower `shuffle.sortBuffer`, or let "
+    "the job's code hold less at once"
+)
+_DISK_REMEDY = (
+    "give the pods more ephemeral storage in `mapper.resources` or `reducer.resources`, or make "
+    "tasks smaller with `splitSize` and `shuffle.partitions`; locally, point TMPDIR at more space"
+)
+
+_Kind = Literal["final", "charged", "unavailable", "lost"]
+_KINDS: dict[type[Exception], tuple[_Kind, str]] = {
+    errors.StoreUnavailable: ("unavailable", "Storage"),
+    errors.CorruptData: ("charged", "CorruptData"),
+    errors.DiskFull: ("charged", "DiskFull"),
+    errors.UserCodeError: ("charged", "UserCode"),
+    errors.WrongCombiner: ("final", "WrongCombiner"),
+    errors.BadYield: ("final", "UserCode"),
+    errors.ManifestError: ("final", "InvalidSpec"),
+    errors.JobError: ("final", "Data"),
+}
+
+
+@contextlib.contextmanager
+def located(place: Callable[[], str]) -> Iterator[None]:
+    """Say where an exception from this block happened, unless an inner block has."""
+    try:
+        yield
+    except Exception as error:
+        vars(error).setdefault("podfold_place", place)
+        raise
+
+
+def failure_of(attempt: str, error: BaseException, place: Callable[[], str] | None) -> Failure:
+    if isinstance(error, errors.CorruptData) and error.origin:
+        return Failure(attempt, "lost", "CorruptData", printable(str(error)), lost=error.origin)
+    if isinstance(error, MemoryError):
+        return Failure(attempt, "charged", "OutOfMemory", f"out of memory; {MEMORY_REMEDY}")
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return Failure(attempt, "charged", "DiskFull", f"the disk is full; {_DISK_REMEDY}")
+    known = (verdict for kind, verdict in _KINDS.items() if isinstance(error, kind))
+    kind, reason = next(known, _KINDS[errors.UserCodeError])
+    return Failure(attempt, kind, reason, explain(error, place))
+
+
+def explain(error: BaseException, place: Callable[[], str] | None = None) -> str:
+    ours = isinstance(error, errors.JobError)
+    lines = [str(error) if ours else traceback.format_exception_only(error)[-1].strip()]
+    if isinstance(error, SyntaxError):
+        lines[0] += f" (line {error.lineno})"
+    place = vars(error).get("podfold_place", place)
+    if place is not None and (not ours or isinstance(error, errors.BadYield)):
+        with contextlib.suppress(errors.JobError):  # Finding a line's number reads the file again.
+            lines.append(place())
+    if not ours:
+        lines.append(_users_traceback(error))
+    return printable("\n".join(map(_shortened, lines)))
+
+
+def _users_traceback(error: BaseException) -> str:
+    """From the first frame that is not podfold's. A fault of podfold's own keeps them all."""
+    first: TracebackType | None = error.__traceback__
+    while first and first.tb_frame.f_globals.get("__name__", "").startswith(
+        ("podfold.", "importlib", "contextlib")
+    ):
+        first = first.tb_next
+    if first is None and not isinstance(error, SyntaxError):
+        first = error.__traceback__
+    return "".join(traceback.format_exception(type(error), error, first)).rstrip()
+
+
+def _shortened(text: str) -> str:
+    keep = MAX_MESSAGE_LENGTH // 4
+    return text if len(text) <= 2 * keep else f"{text[:keep]}\n...\n{text[-keep:]}"

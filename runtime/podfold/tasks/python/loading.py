@@ -1,0 +1,99 @@
+"""From `code` or `module` to steps, by calling job() with the manifest's inputs and parameters."""
+
+import importlib
+import inspect
+import linecache
+import sys
+import types
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from podfold.dataset import Dataset
+from podfold.dataset.graph import Node, cut_into_steps
+from podfold.errors import JobError, ManifestError, excerpt
+from podfold.spec import JobSpec
+from podfold.tasks.failures import explain
+from podfold.tasks.python.step import PythonStep
+
+# The same in every process, so that values of the code's own classes can be unpickled.
+INLINE_MODULE = "podfold_job"
+INLINE_FILE = "spec.code"
+
+
+def load_steps(spec: JobSpec, files: Mapping[str, Path]) -> list[PythonStep]:
+    field = "`code`" if spec.module is None else f"the module {spec.module}"
+    try:
+        module = _inline(spec.code or "") if spec.module is None else _import(spec.module)
+        job = getattr(module, "job", None)
+        if not callable(job):
+            raise ManifestError(
+                f"{field} has no function job(); add `def job({', '.join(spec.inputs)}):`, which "
+                "returns the output"
+            )
+        return steps_of(job, list(spec.inputs), {**spec.params, **files})
+    except JobError:
+        raise
+    except (Exception, SystemExit) as error:
+        problem = "does not compile" if isinstance(error, SyntaxError) else "fails as it loads"
+        message = f"{field} {problem}: {explain(error)}"
+        if isinstance(error, ModuleNotFoundError):
+            message += "\nAdd the package to `requirements`, or set `image` to one that has it."
+        raise ManifestError(message) from None
+
+
+def steps_of(
+    job: Callable[..., object], inputs: list[str], keywords: Mapping[str, object]
+) -> list[PythonStep]:
+    parameters = inspect.signature(job).parameters.values()
+    _check_parameters(list(parameters), inputs, list(keywords))
+    datasets = {name: Dataset(Node(name)) for name in inputs}
+    ordered = [datasets.pop(p.name) for p in parameters if p.kind is p.POSITIONAL_ONLY]
+    output = job(*ordered, **datasets, **keywords)
+    if not isinstance(output, Dataset):
+        raise ManifestError(
+            f"job() returned {excerpt(output)}; return the dataset that is to be the output, such "
+            f"as {inputs[0]}.map(...)"
+        )
+    return [PythonStep(step) for step in cut_into_steps(output._node)]
+
+
+def _check_parameters(
+    parameters: list[inspect.Parameter], inputs: list[str], keywords: list[str]
+) -> None:
+    takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters)
+    positional = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    keyword_only = [p for p in parameters if p.kind is p.KEYWORD_ONLY]
+    for taken, given, field, style in (
+        (positional, inputs, "`inputs`", "positional parameters"),
+        (keyword_only, keywords, "`params` and `files`", "keyword-only parameters, after a `*`,"),
+    ):
+        names = [p.name for p in taken]
+        missing = any(p.default is p.empty and p.name not in given for p in taken)
+        if missing or (not takes_any and not set(given) <= set(names)):
+            raise ManifestError(
+                f"the {style} of job() are ({', '.join(names)}), but the names in {field} are "
+                f"({', '.join(given)}); make them the same"
+            )
+
+
+def _inline(code: str) -> types.ModuleType:
+    # Tracebacks look their lines up here.
+    linecache.cache[INLINE_FILE] = (len(code), None, code.splitlines(True), INLINE_FILE)
+    module = sys.modules[INLINE_MODULE] = types.ModuleType(INLINE_MODULE)
+    exec(compile(code, INLINE_FILE, "exec", dont_inherit=True), vars(module))
+    return module
+
+
+def _import(name: str) -> types.ModuleType:
+    writing, sys.dont_write_bytecode = sys.dont_write_bytecode, True  # The folder is the user's.
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if not f"{name}.".startswith(f"{error.name}."):
+            raise
+        raise ManifestError(
+            f"there is no module {name}; `module` is a name without .py, found in the image, in "
+            "`configMap`, or for a local run beside the manifest"
+        ) from None
+    finally:
+        sys.dont_write_bytecode = writing

@@ -1,0 +1,145 @@
+"""Running a chain of `.map` and `.map_batches` over a split."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from podfold import counters
+from podfold.dataset.graph import Branch, Map, name_of
+from podfold.engine import core
+from podfold.errors import BadYield, JobError, excerpt
+from podfold.formats import BadRecord, Chunk, read_split, text_of
+from podfold.protocol.tasks import Split
+from podfold.tasks.attempt import Attempt
+from podfold.tasks.flow import Objects, Records, Table, objects_of, tables_of
+from podfold.tasks.outputs import read_stored
+from podfold.tasks.sampling import size_of
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+def map_split(attempt: Attempt, branch: Branch, split: Split) -> Iterator[Records]:
+    if isinstance(branch.source, int):
+        return _map_stored(attempt, branch.source, branch.maps, split)
+    return _map_input(attempt, branch.source, branch.maps, split)
+
+
+def apply_maps(maps: Sequence[Map], chunks: Iterable[Records]) -> Iterator[Records]:
+    for each in maps:
+        chunks = _apply(each, chunks)
+    return iter(chunks)
+
+
+def _apply(each: Map, chunks: Iterable[Records]) -> Iterator[Records]:
+    for chunk in chunks:
+        if each.batches:
+            for table in tables_of(chunk):
+                yield from map(Table, filter(len, _batches_from(each.function, table)))
+        else:
+            yield Objects(core.FlatMap(each.function, objects_of(chunk)))
+
+
+def _batches_from(
+    function: Callable[[Any], Any], table: "pa.RecordBatch"
+) -> list["pa.RecordBatch"]:
+    import pyarrow as pa
+
+    core.pulse(1)
+    result = function(table)
+    if isinstance(result, pa.Table):
+        return list(result.to_batches())
+    if not isinstance(result, pa.RecordBatch):
+        raise BadYield(
+            f"{name_of(function)}() returned {excerpt(result)}; a function for map_batches returns "
+            "a pyarrow.RecordBatch"
+        )
+    return [result]
+
+
+class _Watched:
+    """A chunk's records, and which of them the first mapper has got to."""
+
+    def __init__(self, records: list[Any]) -> None:
+        self._records = records
+        self._unread = iter(records)
+
+    def __iter__(self) -> Iterator[Any]:
+        return self._unread
+
+    @property
+    def row(self) -> int:
+        left: int = self._unread.__length_hint__()  # type: ignore[attr-defined]
+        return max(0, len(self._records) - left - 1)
+
+    @property
+    def record(self) -> object:
+        return self._records[self.row]
+
+
+def _map_input(attempt: Attempt, name: str, maps: Sequence[Map], split: Split) -> Iterator[Records]:
+    spec, size = attempt.run.spec, max(1, size_of(split))
+    batches = bool(maps) and maps[0].batches
+    for chunk in read_split(
+        attempt.blobs(split), spec.inputs[name], name, batches=batches, on_bad=attempt.skip
+    ):
+        attempt.workspace.counters["mapInputRecords"] += len(chunk.records)
+        counters.current.file = chunk.file
+        if batches:
+            attempt.place = _place_of_batch(chunk)
+            yield from apply_maps(maps, [Table(chunk.records)])
+        else:
+            yield from _map_records(attempt, chunk, maps)
+        attempt.place, attempt.fraction = None, chunk.done_bytes / size
+    counters.current.file = None
+
+
+def _place_of_batch(chunk: Chunk) -> Callable[[], str]:
+    last = len(chunk.records) - 1
+    return lambda: f"in the batch of {chunk.file} from {chunk.place(0)} to {chunk.place(last)}"
+
+
+def _map_records(attempt: Attempt, chunk: Chunk, maps: Sequence[Map]) -> Iterator[Records]:
+    watched = _Watched(chunk.records)
+    attempt.place = lambda: (
+        f"in {chunk.file} {chunk.place(watched.row)}, on the record {excerpt(watched.record)}"
+    )
+    if not attempt.run.spec.max_bad_records:
+        return apply_maps(maps, [Objects(watched)])
+    leading = next((index for index, each in enumerate(maps) if each.batches), len(maps))
+
+    def all_or_nothing(record: object) -> list[Any]:
+        """What a record yielded before it failed is dropped with it."""
+        outputs: Iterable[object] = (record,)
+        for each in maps[:leading]:
+            outputs = core.FlatMap(each.function, outputs)
+        try:
+            return core.decode_values(core.encode_values(outputs))
+        except (JobError, MemoryError, OSError):
+            raise  # Nothing is wrong with the record.
+        except Exception as error:
+            problem = f"the mapper raised {type(error).__name__}: {str(error)[:500]}"
+            text = text_of(record).decode(errors="backslashreplace")
+            attempt.skip(BadRecord(chunk.file, chunk.place(watched.row), text, problem))
+            attempt.workspace.counters["mapInputRecords"] -= 1
+            return []
+
+    return apply_maps([Map(all_or_nothing, batches=False), *maps[leading:]], [Objects(watched)])
+
+
+def _map_stored(
+    attempt: Attempt, step: int, maps: Sequence[Map], split: Split
+) -> Iterator[Records]:
+    for number, (blob, piece) in enumerate(attempt.blobs(split), 1):
+        for chunk, rows in read_stored(blob, piece):
+            attempt.workspace.counters["mapInputRecords"] += rows
+            attempt.place = lambda: f"in the output of step {step + 1}"
+            if maps and not maps[0].batches:
+                watched = _Watched(list(objects_of(chunk)))
+                attempt.place = _place_in_step(step, watched)
+                chunk = Objects(watched)
+            yield from apply_maps(maps, [chunk])
+        attempt.fraction = number / len(split.pieces)
+
+
+def _place_in_step(step: int, watched: _Watched) -> Callable[[], str]:
+    return lambda: f"in the output of step {step + 1}, on the record {excerpt(watched.record)}"

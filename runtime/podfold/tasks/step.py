@@ -1,0 +1,36 @@
+"""What the tasks need from a step, whatever its code is written in."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+
+from podfold.engine.buffers import Partitioner
+from podfold.engine.combining import Combiner
+from podfold.engine.core import Batch, Column
+from podfold.protocol.tasks import MapTask, Split, StepShape
+from podfold.tasks.attempt import Attempt
+from podfold.tasks.flow import Lines, Records
+
+
+class StepCode(ABC):
+    shape: StepShape
+    combiner: Combiner | None = None
+    writes_empty_parts = True
+
+    @abstractmethod
+    def map_only(self, attempt: Attempt, split: Split) -> Iterator[Records | Lines]:
+        """The output of a step without a shuffle. Counts mapInputRecords."""
+
+    @abstractmethod
+    def map_to_pairs(self, attempt: Attempt, split: Split) -> Iterator[Batch]:
+        """Pairs whose key bytes sort as the reducer wants them. Counts mapInputRecords."""
+
+    @abstractmethod
+    def partitioner(self, task: MapTask) -> Partitioner: ...
+
+    @abstractmethod
+    def reduce(self, attempt: Attempt, run: Iterator[Batch]) -> Iterator[Records | Lines]:
+        """The output of one sorted partition. Counts reduceInputGroups."""
+
+    @abstractmethod
+    def describe_keys(self, keys: Column) -> list[str]:
+        """Key bytes from `map_to_pairs` as people know them."""

@@ -1,0 +1,116 @@
+"""The worker's loop: report, wait for a slot or the coordinator, obey."""
+
+import contextlib
+import os
+import shutil
+import signal
+import sys
+from multiprocessing.connection import wait
+
+from podfold.errors import JobError
+from podfold.protocol.run import Pod, Run
+from podfold.protocol.tasks import Failure, Orders, Report, Result
+from podfold.store import open_store
+from podfold.store.routing import prepare_store
+from podfold.tasks.folders import Folders
+from podfold.worker.link import RETRY_SECONDS, Link
+from podfold.worker.slot import Slot
+
+EAGER_SLOTS = 2  # These load the job before any task has come. The others start when needed.
+
+
+def work(run: Run, pod: Pod) -> None:
+    """Returns when the coordinator has dismissed this worker."""
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+    with contextlib.suppress(JobError):  # The first task to use the store will report it.
+        prepare_store(run)
+    worker = _Worker(run, pod)
+    try:
+        while not worker.dismissed:
+            worker.turn()
+    finally:
+        worker.close()
+
+
+class _Worker:
+    def __init__(self, run: Run, pod: Pod) -> None:
+        self._run, self._pod, self._folders = run, pod, Folders(pod)
+        # After a restart of the container only the bundles are of use: the sidecar kept them alive.
+        for folder in (self._folders.attempts, self._folders.held):
+            shutil.rmtree(folder, ignore_errors=True)
+        for folder in (self._folders.attempts, self._folders.held, self._folders.bundles):
+            folder.mkdir(parents=True, exist_ok=True)
+        self._link = Link(run, pod, open_store(run))
+        self._slots = [Slot(run, pod) for _ in range(min(EAGER_SLOTS, pod.slots))]
+        self._incarnation = os.urandom(6).hex()
+        self._sequence = 0
+        self._results: list[Result] = []  # that no orders have answered yet
+        self.dismissed = False
+
+    def turn(self) -> None:
+        if self._link.is_free:
+            self._link.send(self._report())
+        answer = self._link.awaited
+        pipes = [pipe for slot in self._slots for pipe in (slot.connection, slot.output)]
+        ready = wait([*pipes, answer] if answer else pipes, RETRY_SECONDS)
+        if answer in ready and (orders := self._link.receive()) is not None:
+            self._obey(orders)
+        for slot in list(self._slots):
+            if slot.output in ready:
+                slot.relay_output()
+            if slot.connection in ready or slot.has_died:
+                self._collect(slot)
+
+    def close(self) -> None:
+        for slot in self._slots:
+            slot.close()
+
+    def _report(self) -> Report:
+        self._sequence += 1
+        pod = self._pod
+        return Report(
+            pod=pod.name,
+            incarnation=self._incarnation,
+            sequence=self._sequence,
+            node=pod.node,
+            role=pod.role,
+            slots=pod.slots,
+            sidecar=pod.address(pod.sidecar_port) if pod.sidecar_port else None,
+            running=[slot.running() for slot in self._slots if slot.attempt is not None],
+            results=self._results,
+        )
+
+    def _collect(self, slot: Slot) -> None:
+        result = slot.result()
+        if isinstance(result, Failure) and not slot.connection.closed:
+            slot.close()  # Whatever state the failure left, the next attempt starts without it.
+        if slot.connection.closed:
+            self._slots.remove(slot)
+        if result is not None:
+            self._results.append(result)
+            if self._link.awaited:
+                self._link.hang_up()
+
+    def _obey(self, orders: Orders) -> None:
+        """These answer the latest report: a newer result would have hung up on them."""
+        self._results, self.dismissed = [], orders.dismissed
+        keep = {*orders.keep, *(assignment.attempt for assignment in orders.start)}
+        for slot in [slot for slot in self._slots if slot.attempt and slot.attempt not in keep]:
+            slot.close()
+            self._slots.remove(slot)
+        for folder in (self._folders.held, self._folders.bundles):
+            for name in set(os.listdir(folder)) - keep:
+                (folder / name).unlink()
+        for name in set(os.listdir(self._folders.attempts)) - keep:
+            shutil.rmtree(self._folders.attempts / name, ignore_errors=True)
+        running = {slot.attempt for slot in self._slots}
+        for assignment in orders.start:
+            if assignment.attempt not in running:
+                self._idle_slot().start(assignment)
+
+    def _idle_slot(self) -> Slot:
+        for slot in self._slots:
+            if slot.attempt is None:
+                return slot
+        self._slots.append(Slot(self._run, self._pod))
+        return self._slots[-1]
