@@ -97,6 +97,7 @@ async def operate(settings: Settings, port: int) -> None:
         while not watchdog.ready:
             await _resync(api, settings, queue, watchdog)
             await asyncio.sleep(0 if watchdog.ready else 1)
+        log.info("watching %s", ", ".join(settings.namespaces) or "all namespaces")
         watches = asyncio.create_task(
             kopf.operator(
                 registry=_handlers(queue, watchdog),

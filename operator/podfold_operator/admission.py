@@ -2,8 +2,8 @@
 
 import base64
 import hashlib
+import lzma
 import re
-import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
@@ -211,7 +211,9 @@ def _pack_nodes(admitted: Admitted, nodes: list[Node]) -> str:
     # In a cluster too large to name every node, a helper on an unnamed one counts as off-rack.
     holding = {name for names in holders.values() for name in names}
     for known in (racks, {name: rack for name, rack in racks.items() if name in holding}):
-        packed = base64.b64encode(zlib.compress(msgspec.json.encode((holders, known)))).decode()
+        packed = base64.b64encode(
+            lzma.compress(msgspec.json.encode((holders, known)), preset=1)
+        ).decode()
         if len(packed) <= MAX_NODES_BYTES:
             return packed
     raise ManifestError(
@@ -224,7 +226,7 @@ def unpack_nodes(run: RunStatus) -> tuple[dict[str, list[str]], dict[str, str]]:
     """Each node:// input's nodes, and the nodes' racks."""
     if not run.nodes:
         return {}, {}
-    holders, racks = msgspec.json.decode(zlib.decompress(base64.b64decode(run.nodes)))
+    holders, racks = msgspec.json.decode(lzma.decompress(base64.b64decode(run.nodes)))
     return holders, racks
 
 

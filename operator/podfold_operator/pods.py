@@ -163,7 +163,7 @@ class PodBuilder:
         container = {
             "name": name,
             "image": self.run.image,
-            "command": ["python", "-m", module],
+            "command": ["python", "-P", "-m", module],
             "env": [{"name": key, "value": str(value)} for key, value in values.items()]
             + [
                 {"name": f"PODFOLD_{key}", "valueFrom": {"fieldRef": {"fieldPath": path}}}

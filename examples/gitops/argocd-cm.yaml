@@ -1,0 +1,14 @@
+# Argo CD's health check for MapReduceJobs. Without it, a failed job leaves its application Healthy.
+#
+#   kubectl -n argocd patch configmap argocd-cm --patch-file argocd-cm.yaml
+data:
+  resource.customizations.health.mapreduce.podfold_MapReduceJob: |
+    local status = obj.status or {}
+    if status.observedGeneration ~= obj.metadata.generation then
+      return {status = "Progressing", message = "waiting for the operator"}
+    end
+    local healths = {Succeeded = "Healthy", Failed = "Degraded", Suspended = "Suspended"}
+    return {
+      status = healths[status.phase] or "Progressing",
+      message = status.message or status.tasks or status.phase,
+    }

@@ -1,0 +1,10 @@
+from podfold import agg
+
+
+def words(line):
+    for word in line.split():
+        yield word, 1
+
+
+def job(books):
+    return books.map(words).aggregate(agg.sum())

@@ -1,0 +1,105 @@
+"""What the chart renders. tests/cluster installs it."""
+
+import json
+import subprocess
+
+import msgspec
+import pytest
+import yaml
+
+from cluster import ROOT, tool
+from podfold_operator.settings import Settings
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def helm():
+    program = tool("helm").stdout.strip()
+
+    def helm(**values):
+        command = [program, "template", "podfold", ROOT / "helm/podfold", "-n", "system", "-f", "-"]
+        return subprocess.run(command, input=json.dumps(values), capture_output=True, text=True)
+
+    return helm
+
+
+@pytest.fixture
+def render(helm):
+    def render(**values):
+        done = helm(**values)
+        assert done.returncode == 0, done.stderr
+        return [each for each in yaml.load_all(done.stdout, yaml.CSafeLoader) if each]
+
+    return render
+
+
+def of_kind(resources, kind):
+    return [each for each in resources if each["kind"] == kind]
+
+
+def settings(resources):
+    (deployment,) = of_kind(resources, "Deployment")
+    variable = deployment["spec"]["template"]["spec"]["containers"][0]["env"][0]
+    return msgspec.json.decode(variable["value"], type=Settings)
+
+
+def test_the_built_in_store_is_the_default_and_each_job_namespace_has_its_credentials(render):
+    resources = render(store={"enabled": True}, jobNamespaces=["a", "system"], nodePaths=["/logs"])
+    found = settings(resources)
+    assert (found.storage.endpoint, found.node_paths) == (
+        "http://podfold-store.system.svc:8333",
+        ("/logs",),
+    )
+    secrets = [
+        s
+        for s in of_kind(resources, "Secret")
+        if s["metadata"]["name"] == found.storage.secret_name
+    ]
+    assert [each["metadata"]["namespace"] for each in secrets] == ["a", "system"]
+    assert secrets[0]["data"] == secrets[1]["data"]
+
+
+def test_with_existing_secrets_every_rendering_is_the_same(render):
+    values = {
+        "store": {"enabled": True, "existingSecret": "s"},
+        "operator": {"existingSecret": "k"},
+    }
+    resources = render(**values)
+    assert resources == render(**values)
+    assert of_kind(resources, "Secret") == []
+    assert settings(resources).storage.secret_name == "s"
+
+
+def test_with_listed_namespaces_the_only_cluster_right_is_to_list_nodes(render):
+    resources = render(clusterWide=False, jobNamespaces=["a", "b"], networkPolicy={"enabled": True})
+    (binding,) = of_kind(resources, "ClusterRoleBinding")
+    (role,) = (
+        r
+        for r in of_kind(resources, "ClusterRole")
+        if r["metadata"]["name"] == binding["roleRef"]["name"]
+    )
+    assert role["rules"] == [{"apiGroups": [""], "resources": ["nodes"], "verbs": ["list"]}]
+    for kind in ("Role", "RoleBinding", "NetworkPolicy"):
+        assert [each["metadata"]["namespace"] for each in of_kind(resources, kind)] == ["a", "b"]
+    assert settings(resources).namespaces == ("a", "b")
+
+
+def test_the_crd_is_part_of_the_release_and_outlives_it(render):
+    (crd,) = of_kind(render(), "CustomResourceDefinition")
+    assert crd["spec"] == yaml.safe_load((ROOT / "crds/mapreducejobs.yaml").read_text())["spec"]
+    assert crd["metadata"]["annotations"]["helm.sh/resource-policy"] == "keep"
+
+
+@pytest.mark.parametrize(
+    ("values", "complaint"),
+    [
+        ({"nodepaths": []}, "nodepaths"),
+        ({"nodePaths": ["/"]}, "nodePaths"),
+        ({"nodePaths": ["/var/log/.."]}, "nodePaths"),
+        ({"store": {"buckets": ["a; b"]}}, "buckets"),
+        ({"clusterWide": False, "jobNamespaces": []}, "at least one namespace"),
+    ],
+)
+def test_wrong_values_are_refused(helm, values, complaint):
+    assert complaint in helm(**values).stderr
