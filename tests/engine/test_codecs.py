@@ -1,0 +1,137 @@
+import collections
+import dataclasses
+import datetime as dt
+import enum
+from decimal import Decimal
+
+import numpy as np
+import oracle
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from podfold.engine import core
+from podfold.errors import BadYield, CorruptData
+
+
+def encoded(key):
+    return core.encode_keys([key])[0]
+
+
+@settings(max_examples=150)
+@given(st.lists(oracle.keys, max_size=8) | st.lists(oracle.numbers, max_size=12))
+def test_key_bytes_compare_as_the_keys_do(keys):
+    column = core.encode_keys(keys)
+    for a, a_bytes, a_inverted in zip(keys, column, column.inverted(), strict=True):
+        for b, b_bytes, b_inverted in zip(keys, column, column.inverted(), strict=True):
+            assert (a_bytes == b_bytes) == (oracle.rank(a) == oracle.rank(b))
+            assert (a_bytes < b_bytes) == (oracle.rank(a) < oracle.rank(b))
+            assert (a_inverted > b_inverted) == (a_bytes < b_bytes)
+
+
+@settings(max_examples=150)
+@given(oracle.keys, st.binary(max_size=4))
+def test_a_key_comes_back_equal_whatever_follows_it(key, rest):
+    column = core.Column([encoded(key) + rest])
+    assert oracle.rank(core.decode_keys(column)[0]) == oracle.rank(key)
+    pairs = core.split_keys(column)
+    assert (pairs.keys[0], pairs.values[0]) == (encoded(key), rest)
+
+
+def test_equal_numbers_are_one_key_delivered_as_the_integer():
+    same = [1, 1.0, Decimal("1.00"), np.int8(1), np.float32(1), enum.IntEnum("E", "a").a]
+    assert {repr(key) for key in core.decode_keys(core.encode_keys(same))} == {"1"}
+    assert len({encoded(key) for key in [1, 1.0, True, "1", None, (1,)]}) == 5
+
+
+def test_subclasses_are_their_plain_keys():
+    point = collections.namedtuple("point", "x y")
+    colour = enum.StrEnum("colour", "red")
+    assert encoded((point(1, 2), colour.red, np.bool_(True))) == encoded(((1, 2), "red", True))
+
+
+FROZEN = [
+    (None, "01", 637),
+    (True, "03", 578),
+    (0, "04800000000000000000", 747),
+    (-1.5, "044007ffffffffffff00", 316),
+    (2**53 + 1, "04c3400000000000000100ff0200ff010001", 483),
+    ("", "050001", 694),
+    ("the", "057468650001", 632),
+    ("caf\xe9\0", "05636166c3a900ff0001", 748),
+    (b"the", "067468650001", 881),
+    (dt.date(1970, 1, 2), "078000ff00ff00ff141dd76000ff0001", 742),
+    (("user", 7), "0c0575736572000104c01c0000000000000000", 999),
+]
+
+
+@pytest.mark.parametrize(("key", "key_bytes", "partition"), FROZEN)
+def test_keys_stay_in_the_partition_that_they_have_always_had(key, key_bytes, partition):
+    assert encoded(key).hex() == key_bytes
+    assert core.hash_partitions(core.encode_keys([key]), 1000)[0] == partition
+
+
+@pytest.mark.parametrize("key", [[1], {"a": 1}, {1}, object(), 1j, 10**5000], ids=type)
+def test_what_cannot_be_a_key_is_named(key):
+    with pytest.raises(BadYield, match="cannot be a key"):
+        encoded(key)
+
+
+@given(st.lists(oracle.values, max_size=5))
+def test_values_come_back_with_their_types(values):
+    assert repr(core.decode_values(core.encode_values(values))) == repr(values)
+
+
+def test_a_list_that_holds_itself_comes_back():
+    cycle = []
+    cycle.append(cycle)
+    [value] = core.decode_values(core.encode_values([cycle]))
+    for _ in range(50):
+        [value] = value
+    assert value[0] is value
+
+
+def test_a_value_of_a_local_class_is_refused_with_the_remedy():
+    @dataclasses.dataclass
+    class Local:
+        x: int
+
+    with pytest.raises(BadYield, match="top level"):
+        core.encode_values([Local(1)])
+
+
+def test_a_value_is_captured_when_it_is_yielded():
+    def growing():
+        items = []
+        for number in range(3):
+            items.append(number)
+            yield "key", items
+
+    batch = core.encode_pairs(growing(), 1 << 20)
+    assert core.decode_values(batch.values) == [[0], [0, 1], [0, 1, 2]]
+
+
+@given(oracle.keys, oracle.values, st.data())
+def test_bytes_that_are_cut_short_raise_rather_than_read_on(key, value, data):
+    batch = core.encode_pairs(iter([(key, value)]), 1)
+    for whole, decode in [
+        (batch.keys[0], lambda cut: core.decode_keys(core.Column([cut]))),
+        (batch.values[0], lambda cut: core.decode_values(core.Column([cut]))),
+        (bytes(core.pack_batch(batch)), core.unpack_batch),
+    ]:
+        with pytest.raises(CorruptData):
+            decode(whole[: data.draw(st.integers(0, len(whole) - 1))])
+
+
+@given(st.lists(st.tuples(oracle.keys, oracle.values), max_size=5))
+def test_encoded_pairs_are_written_as_their_objects_are(pairs):
+    def text_of(field):
+        if isinstance(field, str):
+            return field.encode(errors="backslashreplace")
+        return field if isinstance(field, bytes) else ascii(field).encode()
+
+    batch = core.encode_pairs(iter(pairs), 1 << 20)
+    objects = [*zip(core.decode_keys(batch.keys), core.decode_values(batch.values), strict=True)]
+    expected = b"".join(text_of(key) + b"\t" + text_of(value) + b"\n" for key, value in objects)
+    assert core.render_pairs(batch, text_of) == expected
+    assert core.render_records(iter(objects), text_of, 1 << 20) == (expected, len(pairs))

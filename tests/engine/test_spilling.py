@@ -1,0 +1,137 @@
+"""The sorter, bundles and the fetch together, with buffers so small that everything spills."""
+
+import io
+import random
+
+import pytest
+
+from podfold.engine import core
+from podfold.engine.buffers import Partitioner
+from podfold.engine.runs import DiskFile, IndexedFile, IndexedWriter, Segment
+from podfold.engine.sorter import Sorter
+from podfold.engine.workspace import Workspace
+from podfold.errors import CorruptData
+from podfold.protocol.tasks import Bundle, ReduceTask
+from podfold.shuffle import fetch_partition, write_bundle
+from podfold.spec import Shuffle
+
+PARTITIONS = 3
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    (tmp_path / "spills").mkdir()
+    return Workspace(tmp_path / "spills", 64 << 10, Shuffle(merge_factor=3))
+
+
+def map_output(pairs, path, workspace):
+    sorter = Sorter(
+        Partitioner(PARTITIONS, lambda keys: core.hash_partitions(keys, PARTITIONS)),
+        None,
+        workspace,
+    )
+    records = iter(pairs)
+    while len(batch := core.encode_pairs(records, workspace.block_bytes)):
+        sorter.add(batch)
+    sorter.finish(path)
+    return IndexedFile.on_disk(DiskFile(path), PARTITIONS, path.name)
+
+
+def bundle_of(outputs, url, store, workspace):
+    with store.create(url, "attempt") as sink:
+        write_bundle(outputs, sink, None, workspace)
+        return Bundle(url, sink.save(durable=False).size)
+
+
+def decoded(batches):
+    return [
+        pair
+        for batch in batches
+        for pair in zip(core.decode_keys(batch.keys), core.decode_values(batch.values), strict=True)
+    ]
+
+
+@pytest.mark.parametrize("sizes", [[0], [20_000, 0, 7], [150] * 24], ids=["none", "large", "small"])
+def test_every_pair_reaches_its_reducer_once_in_key_order(
+    sizes, workspace, store, folder_url, tmp_path
+):
+    chance = random.Random(1)
+    splits = [[(chance.randrange(5000), chance.random()) for _ in range(n)] for n in sizes]
+    if sizes[0] > 1000:
+        splits[2].append((-1, "a record larger than the buffer" * 10_000))
+    outputs = [map_output(pairs, tmp_path / f"{n}", workspace) for n, pairs in enumerate(splits)]
+    bundles = [
+        bundle_of(outputs[start : start + 2], f"{folder_url}/{start}", store, workspace)
+        for start in range(0, len(outputs), 2)
+    ]
+    received = []
+    for index in range(PARTITIONS):
+        task = ReduceTask(0, index, PARTITIONS, bundles)
+        run, records = fetch_partition(task, store, None, workspace)
+        pairs = decoded(run)
+        assert len(pairs) == records
+        assert [key for key, _ in pairs] == sorted(key for key, _ in pairs)
+        received += pairs
+    assert sorted(received) == sorted(pair for pairs in splits for pair in pairs)
+    del run
+    assert [*workspace.folder.iterdir()] == []
+
+
+def test_no_merge_reads_more_runs_than_the_merge_factor(workspace, tmp_path, monkeypatch):
+    widths = []
+
+    def merged(sources, batch_bytes):
+        widths.append(len(sources))
+        return core.Merged(sources, batch_bytes)
+
+    monkeypatch.setattr("podfold.engine.merging.Merged", merged)
+    map_output(((n % 997, n) for n in range(20_000)), tmp_path / "out", workspace)
+    assert workspace.counters["spills"] > 9
+    assert max(widths) == 3
+
+
+def test_a_lower_spill_percent_spills_sooner(tmp_path):
+    def spills(percent):
+        workspace = Workspace(tmp_path, 1 << 20, Shuffle(spill_percent=percent))
+        map_output(((n, n) for n in range(100_000)), tmp_path / "out", workspace)
+        return workspace.counters["spills"]
+
+    assert 1.7 < spills(40) / spills(80) < 2.2
+
+
+@pytest.mark.parametrize("codec", ["lz4", "zstd", "none"])
+def test_every_flipped_bit_is_found_and_blamed_on_its_producer(codec):
+    sink = io.BytesIO()
+    writer = IndexedWriter(sink, codec)
+    for runs in ([[1, 2], [3]], [], [[4]]):
+        for keys in runs:
+            writer.write_run(core.encode_pairs(iter([(key, "value")]), 1) for key in keys)
+        writer.end_partition()
+    writer.finish()
+
+    def read_all(data):
+        file = IndexedFile(lambda start, end: data[start:end], len(data), 3, "producer")
+        runs = [file.segment(partition).runs() for partition in range(3)]
+        return [[[key for key, _ in decoded(run.batches())] for run in each] for each in runs]
+
+    whole = sink.getvalue()
+    assert read_all(whole) == [[[1, 2], [3]], [], [[4]]]
+    for bit in range(8 * len(whole)):
+        damaged = bytearray(whole)
+        damaged[bit // 8] ^= 1 << bit % 8
+        with pytest.raises(CorruptData) as caught:
+            read_all(bytes(damaged))
+        assert caught.value.origin == "producer"
+
+
+def test_a_segment_that_is_cut_short_is_corrupt():
+    with pytest.raises(CorruptData):
+        Segment(lambda start, end: b"", 0, 100).copy_to(io.BytesIO())
+
+
+@pytest.mark.parametrize("url", ["{folder}/gone", "http://127.0.0.1:9/bundles/gone"])
+def test_a_bundle_that_cannot_be_had_is_lost(url, workspace, store, folder_url):
+    bundle = Bundle(url.format(folder=folder_url), 1000)
+    with pytest.raises(CorruptData) as caught:
+        fetch_partition(ReduceTask(0, 0, 1, [bundle]), store, None, workspace)
+    assert caught.value.origin == bundle.url
