@@ -165,10 +165,10 @@ spec:
                     - zstd
                     description: Unset, Parquet uses snappy and the other formats none.
                   schema:
-                    type: object
-                    additionalProperties:
-                      type: string
-                    description: Each column's type, such as int64 or string. Unset, they are inferred.
+                    x-kubernetes-preserve-unknown-fields: true
+                    description: 'Each column''s type, such as int64 or string: a list of `NAME: TYPE`
+                      in the columns'' order, or a map for `key` and then the others by name. Unset, they
+                      are inferred.'
                   ifExists:
                     type: string
                     enum:

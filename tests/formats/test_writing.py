@@ -2,6 +2,7 @@ import io
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from itertools import permutations
 
 import duckdb
 import numpy as np
@@ -9,11 +10,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from podfold.errors import JobError
 from podfold.formats import common_schema, empty_part, open_writer, part_name, tables, text_of
+from podfold.formats.columns import to_text
+from podfold.formats.fields import json_of
 from podfold.spec.data import Output
 
 TABLES = ["csv", "jsonl", "parquet"]
@@ -224,7 +227,7 @@ def test_a_declared_type_loses_nothing(write, format, type, row):
 
 @pytest.mark.parametrize("format", TABLES)
 def test_all_parts_open_as_one_table(read, tmp_path, format):
-    parts = [[], [{"s": "x", "n": 1}], [{"n": 2, "s": "y"}]]
+    parts = [[], [{"s": "x", "n": 1}], [{"s": "y", "n": 2}]]
     write_parts(tmp_path, Output("x", format=format), parts)
     rows = duckdb.sql(f"select s, n::int from '{tmp_path}/*.{format}' order by s").fetchall()
     assert rows == [("x", 1), ("y", 2)]
@@ -253,3 +256,44 @@ def test_an_output_without_rows_still_opens(read, tmp_path, format):
 def test_parts_that_differ_point_to_the_schema(tmp_path, format, other, difference):
     with pytest.raises(JobError, match=rf"'a' is .* but {difference} in part-00001.*output.schema"):
         write_parts(tmp_path, Output("x", format=format), [[{"a": 1}], [other]])
+
+
+@pytest.mark.parametrize("format", ["csv", "parquet"])
+def test_parts_whose_columns_differ_in_order_point_to_the_schema(tmp_path, format):
+    with pytest.raises(JobError, match=r"\['b', 'a'\] in part-00001.*output.schema"):
+        write_parts(tmp_path, Output("x", format=format), [[{"a": 1, "b": 1}], [{"b": 1, "a": 1}]])
+
+
+@pytest.mark.parametrize(
+    ("layouts", "header"),
+    [(["za", "zma", "zm"], "z,m,a"), (["zb", "za"], "z,a,b"), (["zab", "baz"], "a,b,z")],
+)
+def test_the_order_of_columns_does_not_depend_on_the_order_of_rows(
+    write, batching, layouts, header
+):
+    for rows in permutations(dict.fromkeys(layout, 1) for layout in layouts):
+        assert write(rows, format="csv").decode().startswith(f"{header}\n")
+
+
+def test_a_listed_schema_keeps_its_order_and_a_map_has_none(write):
+    row, names = {"b": 1, "key": 2, "a": 3}, ["b", "key", "a"]
+    listed = [{name: "int64"} for name in names]
+    assert write([row], format="csv", schema=listed) == b"b,key,a\n1,2,3\n"
+    for order in permutations(names):
+        assert write([row], format="csv", schema=dict.fromkeys(order, "int")) == b"key,a,b\n2,3,1\n"
+    with pytest.raises(ValueError, match="no name twice"):
+        Output("x", format="csv", schema=listed * 2)
+
+
+_TEXTS = st.text(st.characters(exclude_categories=()))
+
+
+@given(st.lists(_TEXTS) | st.lists(st.integers()) | st.lists(st.floats() | st.none()))
+@example([True, None])
+@example([date(1, 2, 3)])
+@example([1e-4, 9.9e-5, 1e16, 9999999999999998.0, -0.0, 1e15])
+@example(["\x00\x08\x1f\x7f\u2028/", "\udce9"])
+def test_the_quick_ways_to_write_rows_agree_with_the_general_ones(write, values):
+    assert to_text(values).to_pylist() == [v if v is None else text_of(v) for v in values]
+    rows = [{"a": value} for value in values]
+    assert write(rows, format="jsonl") == b"".join(json_of(row) + b"\n" for row in rows)

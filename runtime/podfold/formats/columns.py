@@ -6,10 +6,11 @@ converts each value exactly, or not at all.
 """
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
-from itertools import accumulate, chain
+from itertools import accumulate, chain, repeat
 from types import NoneType
 from typing import Any
 
@@ -18,7 +19,7 @@ import pyarrow as pa
 from podfold.errors import excerpt
 from podfold.formats.arrow_text import is_text, render, render_values, values_of
 from podfold.formats.fields import simpler
-from podfold.formats.schemas import DECIMAL_DIGITS, Unfit
+from podfold.formats.schemas import DECIMAL_DIGITS, Unfit, column_order
 
 _NATURAL_TYPES = {
     NoneType: pa.null(),
@@ -63,7 +64,20 @@ def batch_of(rows: Sequence[dict[str, Any]], names: Sequence[str], types: Types)
 
 
 def names_in(rows: Sequence[dict[Any, Any] | None]) -> list[Any]:
-    return list(dict.fromkeys(chain.from_iterable(filter(None, rows))))
+    return column_order(set(map(tuple, filter(None, rows))))
+
+
+def values_in(rows: Sequence[dict[str, Any]], name: str) -> list[Any]:
+    return list(map(dict.get, rows, repeat(name)))
+
+
+def to_text(values: Sequence[Any]) -> pa.Array:
+    """What `text_of` gives for each value, as a binary column. Nulls stay null."""
+    classes = set(map(type, values)) - {NoneType}
+    with suppress(OverflowError, UnicodeEncodeError):
+        if classes in ({str}, {int}, {bool}, {date}):
+            return render(pa.array(values, _NATURAL_TYPES[classes.pop()]))
+    return render_values(values)
 
 
 def to_array(values: Sequence[Any], kind: pa.DataType | None, path: str) -> pa.Array:
@@ -156,7 +170,7 @@ def _scalars(values: Sequence[Any], classes: set[type], kind: pa.DataType, path:
     if len(classes) == 1 and _NATURAL_TYPES.get(next(iter(classes))) == kind != pa.int64():
         return pa.array(values, kind)
     if kind in (pa.string(), pa.binary()):
-        return render_values(values).cast(kind)
+        return to_text(values).cast(kind)
     if len(classes) > 1:
         import pyarrow.compute as pc
 
@@ -192,10 +206,7 @@ def _struct(
     if not names:
         return pa.array([None if row is None else {} for row in rows], pa.struct([]))
     present = [row or {} for row in rows]
-    columns = [
-        to_array([row.get(name) for row in present], types.get(name), prefix + name)
-        for name in names
-    ]
+    columns = [to_array(values_in(present, name), types.get(name), prefix + name) for name in names]
     return pa.StructArray.from_arrays(columns, names, mask=_null_mask(rows))
 
 

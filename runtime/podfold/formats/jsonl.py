@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from types import NoneType
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
 Row = dict[str, Any]
 
 _decode = msgspec.json.Decoder(dict).decode
+_encode = msgspec.json.Encoder().encode
+_FLAT = frozenset([str, int, float, bool, NoneType])
 _REMEDY = "write one whole object a line, or change {input}.format"
 
 
@@ -99,7 +102,18 @@ def _typed(
 
 class JsonWriter(LineWriter):
     def line_of(self, record: object) -> bytes:
-        return json_of(row_of(record)) + b"\n"
+        row = row_of(record)
+        # msgspec is several times quicker than `json_of`, and agrees with it on most flat rows.
+        for value in row.values():
+            kind = type(value)
+            if kind not in _FLAT or (kind is float and value and not 1e-4 <= abs(value) < 1e16):
+                break
+        else:
+            try:
+                return _encode(row) + b"\n"
+            except (TypeError, ValueError):  # an odd column name, or undecodable text
+                pass
+        return json_of(row) + b"\n"
 
     def write_batch(self, batch: "pa.RecordBatch") -> None:
         from podfold.formats.arrow_text import rows_of, spread

@@ -1,10 +1,13 @@
 """Column types: those that a manifest declares, and how those of batches and parts compare."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
+from itertools import chain, pairwise
+from typing import Any
 
 import pyarrow as pa
 
-from podfold.errors import JobError
+from podfold.errors import JobError, excerpt
 from podfold.spec.data import ColumnType, parse_type
 
 DECIMAL_DIGITS = 38
@@ -35,15 +38,40 @@ def _arrow_type(kind: ColumnType) -> pa.DataType:
     return pa.type_for_alias(names.get(kind.name, kind.name))
 
 
+def column_order(layouts: Collection[Sequence[Any]]) -> list[Any]:
+    """All the names, in an order that agrees with each layout; if there is none, sorted.
+
+    Which row came first does not count, so tasks that meet the same kinds of row agree.
+    """
+    if len(layouts) == 1:
+        return list(*layouts)
+    graph = TopologicalSorter[Any](dict.fromkeys(chain.from_iterable(layouts), ()))
+    for before, after in set(chain.from_iterable(map(pairwise, layouts))):
+        graph.add(after, before)
+    try:
+        graph.prepare()
+    except CycleError:
+        return sorted(set(chain.from_iterable(layouts)), key=str)
+    names: list[Any] = []
+    while ready := graph.get_ready():
+        names += sorted(ready, key=str)
+        graph.done(*ready)
+    return names
+
+
 def merge_fields(
     first: Iterable[pa.Field], second: Iterable[pa.Field], path: str = ""
 ) -> list[tuple[str, pa.DataType]]:
     """Columns that hold the rows of both, with no value changed. Raises `Unfit`."""
-    merged = {field.name: field.type for field in first}
-    for field in second:
-        known = merged.get(field.name, pa.null())
-        merged[field.name] = _merge(known, field.type, path + field.name)
-    return list(merged.items())
+    old, new = _types(first), _types(second)
+    return [
+        (name, _merge(old.get(name, pa.null()), new.get(name, pa.null()), path + name))
+        for name in column_order({tuple(old), tuple(new)})
+    ]
+
+
+def _types(fields: Iterable[pa.Field]) -> dict[str, pa.DataType]:
+    return {field.name: field.type for field in fields}
 
 
 def _merge(first: pa.DataType, second: pa.DataType, path: str) -> pa.DataType:
@@ -65,10 +93,9 @@ def _merge(first: pa.DataType, second: pa.DataType, path: str) -> pa.DataType:
 
 
 def check_same_columns(parts: Mapping[str, bytes]) -> None:
-    """Order does not count, since readers match columns by name."""
+    """Order counts too, since some readers take every part's header for the first one's."""
     (first_part, first), *others = (
-        (part, {field.name: field.type for field in load_schema(schema)})
-        for part, schema in parts.items()
+        (part, _types(load_schema(schema))) for part, schema in parts.items()
     )
     for other_part, other in others:
         for name in first | other:
@@ -79,6 +106,12 @@ def check_same_columns(parts: Mapping[str, bytes]) -> None:
                     f"{_describe(other.get(name))} in {other_part}; declare every column in "
                     "`output.schema`"
                 )
+        if list(first) != list(other):
+            raise JobError(
+                f"the output's parts differ: the columns are {excerpt(list(first))} in "
+                f"{first_part} but {excerpt(list(other))} in {other_part}; yield every row's "
+                "fields in one order, or declare them in `output.schema`"
+            )
 
 
 def load_schema(schema: bytes) -> pa.Schema:
@@ -87,7 +120,7 @@ def load_schema(schema: bytes) -> pa.Schema:
 
 def _shape(kind: pa.DataType | None) -> object:
     if isinstance(kind, pa.StructType):
-        return {field.name: _shape(field.type) for field in kind}
+        return [(field.name, _shape(field.type)) for field in kind]
     if isinstance(kind, pa.ListType | pa.LargeListType):
         return [_shape(kind.field(0).type)]
     return str(kind)

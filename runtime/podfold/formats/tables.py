@@ -5,8 +5,9 @@ row. So unless `output.schema` declares them, batches wait in a temporary file u
 """
 
 import pickle
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import pairwise
 from operator import length_hint
 from tempfile import SpooledTemporaryFile
 from typing import Any, BinaryIO
@@ -14,11 +15,11 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 
 from podfold.errors import JobError, excerpt
-from podfold.formats.arrow_text import is_text, render, render_values, spread
-from podfold.formats.columns import SCALARS, batch_of, captured, convert, names_in
+from podfold.formats.arrow_text import is_text, render, spread
+from podfold.formats.columns import SCALARS, batch_of, captured, convert, to_text, values_in
 from podfold.formats.fields import row_of
 from podfold.formats.parts import Closed, PartWriter
-from podfold.formats.schemas import Unfit, arrow_types, load_schema, merge_fields
+from podfold.formats.schemas import Unfit, arrow_types, column_order, load_schema, merge_fields
 from podfold.formats.table_files import open_table
 from podfold.spec.data import Output
 
@@ -30,9 +31,10 @@ _SPOOL_MEMORY_BYTES = 16 * 1024 * 1024
 class TableWriter(PartWriter):
     def __init__(self, sink: BinaryIO, output: Output) -> None:
         self._sink, self._output = sink, output
-        self._types = arrow_types(output.schema or {})
+        self._types = arrow_types(output.columns)
         self._schema = pa.schema(self._types)  # grows with each batch, unless it is declared
         self._file = open_table(sink, output, self._schema) if self._types else None
+        self._neighbours: set[Sequence[str]] = set()  # all that the rows say of the columns' order
         self._spool = _Spool()
         self._pending: list[dict[str, Any]] = []
         self._pending_bytes = 0
@@ -57,7 +59,7 @@ class TableWriter(PartWriter):
             return
         self.rows += len(batch)
         batch = spread(batch)
-        names = self._columns(batch.schema.names)
+        names = self._columns([batch.schema.names])
         present = dict(zip(batch.schema.names, batch.columns, strict=True))
         with _pointing_to_schema():
             columns = [self._column(name, present.get(name), len(batch)) for name in names]
@@ -71,6 +73,7 @@ class TableWriter(PartWriter):
                     return Closed(written=False, schema=None)
                 if not self._schema.names:
                     raise Unfit("no row has any column")
+                self._schema = pa.schema(map(self._schema.field, column_order(self._neighbours)))
                 self._file = open_table(self._sink, self._output, self._schema)
                 for batch in self._spool:
                     self._file.write(_widened(batch, self._schema))
@@ -81,10 +84,10 @@ class TableWriter(PartWriter):
         rows, self._pending, self._pending_bytes = self._pending, [], 0
         if not rows:
             return
-        names = self._columns(names_in(rows))
+        names = self._columns(set(map(tuple, rows)))
         with _pointing_to_schema():
             if self._is_untyped_csv and names:
-                columns = [render_values([row.get(name) for row in rows]) for name in names]
+                columns = [to_text(values_in(rows, name)) for name in names]
                 self._add(pa.RecordBatch.from_arrays(columns, names))
             else:
                 self._add(batch_of(rows, names, self._types))
@@ -94,8 +97,11 @@ class TableWriter(PartWriter):
         """Then every value is written as its own text, so a column may mix types."""
         return self._output.format == "csv" and not self._types
 
-    def _columns(self, names: Sequence[Any]) -> list[str]:
-        """The columns to write for rows that have these."""
+    def _columns(self, layouts: Collection[Sequence[Any]]) -> list[str]:
+        """The columns to write for rows that have these fields."""
+        for layout in layouts:
+            self._neighbours.update([tuple(layout[:1]), *pairwise(layout)])
+        names = column_order(layouts)
         for name in names:
             if not isinstance(name, str):
                 raise JobError(f"the output's column name {excerpt(name)} must be a string")
@@ -126,7 +132,7 @@ class TableWriter(PartWriter):
 
 def write_empty(sink: BinaryIO, output: Output, schema: bytes | None) -> None:
     # With no row in any part there are no columns, but DuckDB and pandas need some.
-    declared = arrow_types(output.schema or {"key": "string", "value": "string"})
+    declared = arrow_types(output.columns or {"key": "string", "value": "string"})
     open_table(sink, output, load_schema(schema) if schema else pa.schema(declared)).close()
 
 

@@ -157,8 +157,12 @@ class Output(Section, frozen=True):
         Meta(description="Unset, Parquet uses snappy and the other formats none."),
     ] = None
     schema: Annotated[
-        dict[str, str] | None,
-        Meta(description="Each column's type, such as int64 or string. Unset, they are inferred."),
+        dict[str, str] | list[dict[str, str]] | None,
+        Meta(
+            description="Each column's type, such as int64 or string: a list of `NAME: TYPE` in "
+            "the columns' order, or a map for `key` and then the others by name. Unset, they are "
+            "inferred."
+        ),
     ] = None
     if_exists: Annotated[
         Literal["Fail", "Replace"],
@@ -177,4 +181,18 @@ class Output(Section, frozen=True):
                 raise ValueError("text has no `schema`; set `format` to csv, jsonl or parquet")
             if not self.schema:
                 raise ValueError("`schema` is empty; name every column, or remove it")
-            _check_types("schema", self.schema)
+            if isinstance(self.schema, list) and (
+                any(len(entry) != 1 for entry in self.schema)
+                or len(self.columns) < len(self.schema)
+            ):
+                raise ValueError(
+                    "write each entry of `schema` as one `- NAME: TYPE`, and no name twice"
+                )
+            _check_types("schema", self.columns)
+
+    @property
+    def columns(self) -> dict[str, str]:
+        """The declared types in order. Kubernetes sorts a map, so its own order cannot count."""
+        if isinstance(self.schema, list):
+            return {name: text for entry in self.schema for name, text in entry.items()}
+        return dict(sorted((self.schema or {}).items(), key=lambda it: (it[0] != "key", it[0])))
