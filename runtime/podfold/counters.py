@@ -2,6 +2,7 @@
 
 import operator
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from podfold.errors import BadYield, excerpt
 
@@ -14,6 +15,7 @@ MAX_NAME_LENGTH = 128
 class _Current:
     counts: dict[str, int] = field(default_factory=dict)
     file: str | None = None
+    folder: Path | None = None  # the attempt's own, for temporary files
 
 
 current = _Current()

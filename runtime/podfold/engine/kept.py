@@ -2,9 +2,11 @@
 
 import os
 import tempfile
+import weakref
 from collections.abc import Iterable, Iterator
 from typing import Generic, TypeVar
 
+from podfold import counters
 from podfold.engine import core
 from podfold.engine.runs import IndexedWriter, Segment
 
@@ -23,7 +25,8 @@ class Kept(Generic[T]):
         self._first = core.encode_any(remaining, BATCH_BYTES)
         if self._first.nbytes < BATCH_BYTES:
             return
-        file = tempfile.TemporaryFile()  # noqa: SIM115  It lives as long as the segment does.
+        file = tempfile.TemporaryFile(dir=counters.current.folder)  # noqa: SIM115
+        weakref.finalize(self, file.close)
         writer = IndexedWriter(file, "lz4")
         while len(batch := core.encode_any(remaining, BATCH_BYTES)):
             writer.write_run([batch])
@@ -40,6 +43,7 @@ class Kept(Generic[T]):
         core.pulse(1)
         yield from core.decode_values(self._first.values)
         for batch in self._rest.batches() if self._rest else ():
+            core.pulse(1)
             yield from core.decode_values(batch.values)
 
 

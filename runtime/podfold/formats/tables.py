@@ -14,6 +14,7 @@ from typing import Any, BinaryIO
 
 import pyarrow as pa
 
+from podfold import counters
 from podfold.errors import JobError, excerpt
 from podfold.formats.arrow_text import is_text, render, spread
 from podfold.formats.columns import SCALARS, batch_of, captured, convert, to_text, values_in
@@ -140,7 +141,7 @@ class _Spool:
     """Batches of any schemas, in memory and then on disk."""
 
     def __init__(self) -> None:
-        self.file = SpooledTemporaryFile(_SPOOL_MEMORY_BYTES)  # noqa: SIM115
+        self.file = SpooledTemporaryFile(_SPOOL_MEMORY_BYTES, dir=counters.current.folder)  # noqa: SIM115
         self._batches = 0
 
     def append(self, batch: pa.RecordBatch) -> None:

@@ -11,11 +11,13 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from podfold.errors import JobError
+from podfold.errors import Conflict, ManifestError, UserCodeError
 from podfold.protocol.run import CONFIG_MAP_FOLDER, Pod, Run
 from podfold.store import Store
 from podfold.store.routing import local_path
 from podfold.tasks.folders import Folders
+
+_VERSION, _CONFIRMED = ".version", ".confirmed"  # beside a side file, in the pod's folder for it
 
 
 def code_folder(run: Run, pod: Pod) -> Path:
@@ -39,19 +41,46 @@ def side_files(run: Run, pod: Pod, store: Store) -> dict[str, Path]:
 
 
 def _side_file(name: str, run: Run, pod: Pod, store: Store) -> Path:
-    url = run.spec.files[name]
-    if store.stat(url) is None:
-        raise JobError(f"there is no file {url}; correct files.{name}")
-    if not url.startswith("s3://"):
-        return Path(local_path(run, url))
-    # The file keeps its suffix, since libraries go by it.
+    """A pod downloads an object once, and reads a file where it lies. It notes which version."""
+    url, folder = run.spec.files[name], _side_folder(name, pod)
+    remote = url.startswith("s3://")
+    # A download keeps its suffix, since libraries go by it.
     filename = url.rpartition("/")[2].lstrip(".") or "file"
 
-    def download(folder: Path) -> None:
-        with store.open(url) as source, (folder / filename).open("wb") as sink:
-            shutil.copyfileobj(source, sink, 1 << 20)
+    def take(unfinished: Path) -> None:
+        if (file := store.stat(url)) is None:
+            raise ManifestError(f"there is no file {url}; point `files.{name}` at one file")
+        (unfinished / _VERSION).write_text(file.etag, encoding="utf-8")
+        if remote:
+            with store.open(url, etag=file.etag) as source, open(unfinished / filename, "wb") as to:
+                shutil.copyfileobj(source, to, 1 << 20)
 
-    return make_once(Folders(pod).files / _digest([url]), download) / filename
+    make_once(folder, take)
+    return folder / filename if remote else Path(local_path(run, url))
+
+
+def confirm_side_files(run: Run, pod: Pod, store: Store) -> None:
+    """Before a task's work counts: all of a run's tasks must have read the same side files.
+
+    The first pod to finish a task pins its versions in scratch, for the others to compare with.
+    """
+    for name, url in run.spec.files.items():
+        folder = _side_folder(name, pod)
+        version = (folder / _VERSION).read_text(encoding="utf-8")
+        if not url.startswith("s3://") and ((now := store.stat(url)) and now.etag) != version:
+            raise Conflict.changed(url)
+        if not (folder / _CONFIRMED).exists():
+            pin = f"{run.scratch_url}/files/{folder.name}"
+            try:
+                store.put(pin, version.encode(), if_absent=True)
+            except Conflict:
+                if store.read(pin).decode() != version:
+                    raise Conflict.changed(url) from None
+            (folder / _CONFIRMED).touch()
+
+
+def _side_folder(name: str, pod: Pod) -> Path:
+    return Folders(pod).files / _digest([name])
 
 
 def _install(run: Run, pod: Pod) -> Path:
@@ -61,7 +90,7 @@ def _install(run: Run, pod: Pod) -> Path:
         root = Path(cache, "podfold", "requirements")
 
     def pip(folder: Path) -> None:
-        listed = folder / "requirements.txt"
+        listed = folder / ".requirements"
         listed.write_text("\n".join(requirements), encoding="utf-8")
         options = ["--quiet", "--no-input", "--disable-pip-version-check", "--retries=2"]
         command = [sys.executable, "-P", "-m", "pip", "install", *options]
@@ -72,12 +101,14 @@ def _install(run: Run, pod: Pod) -> Path:
             errors="replace",
         )
         if done.returncode:
-            raise JobError(
+            raise UserCodeError(  # Tried again, since an index may fail for a moment.
                 "pip cannot install `requirements`; correct them, or build an image that has "
                 f"them and set `image`:\n{done.stdout[-1500:].strip()}"
             )
 
-    return make_once(root / _digest([sys.version, *requirements]), pip)
+    # A wheel beside the manifest may be built again under the same name.
+    wheels = [f"{os.stat(each).st_mtime_ns}" for each in requirements if os.path.isfile(each)]
+    return make_once(root / _digest([sys.version, *requirements, *wheels]), pip)
 
 
 def make_once(folder: Path, fill: Callable[[Path], None]) -> Path:

@@ -21,6 +21,13 @@ _DISK_REMEDY = (
     "tasks smaller with `splitSize` and `shuffle.partitions`; locally, point TMPDIR at more space"
 )
 
+# Common mistakes whose own message does not say what to do, by a part of that message.
+_HINTS = {
+    "No module named": "Add the package to `requirements`, or set `image` to one that has it.",
+    "podfold.engine.core.Values": "A key's values stream past once and are not a list. Start with "
+    "`values = podfold.keep(values)` for len() and more passes, or `list(values)` if they are few.",
+}
+
 _Kind = Literal["final", "charged", "unavailable", "lost"]
 _KINDS: dict[type[Exception], tuple[_Kind, str]] = {
     errors.StoreUnavailable: ("unavailable", "Storage"),
@@ -58,28 +65,36 @@ def failure_of(attempt: str, error: BaseException, place: Callable[[], str] | No
 
 def explain(error: BaseException, place: Callable[[], str] | None = None) -> str:
     ours = isinstance(error, errors.JobError)
-    lines = [str(error) if ours else traceback.format_exception_only(error)[-1].strip()]
-    if isinstance(error, SyntaxError):
-        lines[0] += f" (line {error.lineno})"
+    lines = [str(error) if ours else _headline(error)]
     place = vars(error).get("podfold_place", place)
     if place is not None and (not ours or isinstance(error, errors.BadYield)):
         with contextlib.suppress(errors.JobError):  # Finding a line's number reads the file again.
             lines.append(place())
     if not ours:
-        lines.append(_users_traceback(error))
-    return printable("\n".join(map(_shortened, lines)))
+        lines += [hint for sign, hint in _HINTS.items() if sign in lines[0]]
+        lines.append("".join(traceback.format_exception(None, error, _users_frames(error))))
+    return printable("\n".join(map(_shortened, lines)).rstrip())
 
 
-def _users_traceback(error: BaseException) -> str:
+def summary(error: Exception) -> str:
+    """An exception without its traceback, but with the line of the job's code that it came from."""
+    frame = traceback.extract_tb(_users_frames(error), limit=1)[0]
+    return f"{_headline(error)[:500]} ({frame.filename}, line {frame.lineno})"
+
+
+def _headline(error: BaseException) -> str:
+    text = str(error)  # A SyntaxError's has its file and line.
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__
+
+
+def _users_frames(error: BaseException) -> TracebackType | None:
     """From the first frame that is not podfold's. A fault of podfold's own keeps them all."""
     first: TracebackType | None = error.__traceback__
     while first and first.tb_frame.f_globals.get("__name__", "").startswith(
         ("podfold.", "importlib", "contextlib")
     ):
         first = first.tb_next
-    if first is None and not isinstance(error, SyntaxError):
-        first = error.__traceback__
-    return "".join(traceback.format_exception(type(error), error, first)).rstrip()
+    return first if first or isinstance(error, SyntaxError) else error.__traceback__
 
 
 def _shortened(text: str) -> str:

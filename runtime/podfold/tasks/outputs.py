@@ -13,6 +13,8 @@ from podfold.store import Blob
 from podfold.tasks.attempt import Attempt
 from podfold.tasks.flow import Lines, Objects, Records, Table, objects_of
 
+# Not sized from memory, since where the pieces end decides a later step's splits and parts.
+STORED_BATCH_BYTES = 256 << 10
 STORED_PIECE_BYTES = 2 << 20  # compressed; later steps pack these into splits
 # In scratch, encoded pairs are themselves. Other records have no key, and Arrow batches this one.
 _TABLE_KEY = b"\xff"
@@ -58,7 +60,7 @@ def write_stored(attempt: Attempt, step: int, chunks: Iterable[Records]) -> tupl
     with attempt.store.create(url, attempt.id) as sink:
         writer = IndexedWriter(sink, attempt.workspace.shuffle.compression)
         for chunk in chunks:
-            for batch in _storable(chunk, attempt.workspace.block_bytes):
+            for batch in _storable(chunk):
                 writer.write_run([batch])
                 rows += len(chunk.batch if isinstance(chunk, Table) else batch)
                 if writer.size - cuts[-1] >= STORED_PIECE_BYTES:
@@ -71,7 +73,7 @@ def write_stored(attempt: Attempt, step: int, chunks: Iterable[Records]) -> tupl
     return Stored([Piece(file, a, b) for a, b in zip(cuts, ends, strict=True) if a < b]), rows
 
 
-def _storable(chunk: Records, batch_bytes: int) -> Iterator[Batch]:
+def _storable(chunk: Records) -> Iterator[Batch]:
     if isinstance(chunk, Batch):
         yield chunk
     elif isinstance(chunk, Table):
@@ -82,7 +84,7 @@ def _storable(chunk: Records, batch_bytes: int) -> Iterator[Batch]:
         yield Batch(Column([_TABLE_KEY]), Column([pickle.dumps(compact)]))
     else:
         records = iter(chunk.records)
-        while len(batch := core.encode_any(records, batch_bytes)):
+        while len(batch := core.encode_any(records, STORED_BATCH_BYTES)):
             yield batch
 
 

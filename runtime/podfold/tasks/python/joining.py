@@ -8,10 +8,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from podfold.dataset.graph import How
-from podfold.engine.core import Groups
+from podfold.engine.core import Groups, decode_values, encode_values
 from podfold.engine.kept import Kept
 
 SIDE_MARKS = (b"\x01", b"\x02")
+
+_Row = tuple[Any, tuple[Any, Any]]
 
 
 class Joined:
@@ -22,7 +24,7 @@ class Joined:
         self._keep_left, self._keep_right = how in ("left", "outer"), how in ("right", "outer")
         self.keys = 0
 
-    def __iter__(self) -> Iterator[tuple[Any, tuple[Any, Any]]]:
+    def __iter__(self) -> Iterator[_Row]:
         lefts: Kept[Any] | None = None  # of `left_key`, while no right row has met them
         left_key, previous = None, b""
         for key, values in self._groups:
@@ -34,18 +36,22 @@ class Joined:
             if mark == SIDE_MARKS[0]:
                 left_key, lefts = key, Kept(values)
             elif lefts is not None:
-                for right in values:
-                    for left in lefts:
-                        yield key, (left, right)
+                yield from _matches(key, lefts, values)
                 lefts = None
             elif self._keep_right:
                 for right in values:
                     yield key, (None, right)
         yield from self._unmatched(left_key, lefts)
 
-    def _unmatched(
-        self, key: Any, lefts: Kept[Any] | None
-    ) -> Iterator[tuple[Any, tuple[Any, Any]]]:
+    def _unmatched(self, key: Any, lefts: Kept[Any] | None) -> Iterator[_Row]:
         if lefts is not None and self._keep_left:
             for left in lefts:
                 yield key, (left, None)
+
+
+def _matches(key: Any, lefts: Kept[Any], rights: Iterator[Any]) -> Iterator[_Row]:
+    """Each match is made of fresh objects, since the next mapper may change them."""
+    for right in rights:
+        original = encode_values([right])
+        for left in lefts:
+            yield key, (left, decode_values(original)[0])

@@ -22,23 +22,27 @@ INLINE_FILE = "spec.code"
 
 def load_steps(spec: JobSpec, files: Mapping[str, Path]) -> list[PythonStep]:
     field = "`code`" if spec.module is None else f"the module {spec.module}"
+    writing, sys.dont_write_bytecode = sys.dont_write_bytecode, True  # The folder is the user's.
     try:
         module = _inline(spec.code or "") if spec.module is None else _import(spec.module)
         job = getattr(module, "job", None)
         if not callable(job):
+            # The path shows when the name belongs to one of Python's own modules.
+            path = f" ({file})" if (file := getattr(module, "__file__", None)) else ""
             raise ManifestError(
-                f"{field} has no function job(); add `def job({', '.join(spec.inputs)}):`, which "
-                "returns the output"
+                f"{field}{path} has no function job(); add `def job({', '.join(spec.inputs)}):`, "
+                "which returns the output"
             )
-        return steps_of(job, list(spec.inputs), {**spec.params, **files})
+        # Sorted as Kubernetes sorts them, for a job() that takes them with **.
+        keywords = dict(sorted({**spec.params, **files}.items()))
+        return steps_of(job, sorted(spec.inputs), keywords)
     except JobError:
         raise
     except (Exception, SystemExit) as error:
         problem = "does not compile" if isinstance(error, SyntaxError) else "fails as it loads"
-        message = f"{field} {problem}: {explain(error)}"
-        if isinstance(error, ModuleNotFoundError):
-            message += "\nAdd the package to `requirements`, or set `image` to one that has it."
-        raise ManifestError(message) from None
+        raise ManifestError(f"{field} {problem}: {explain(error)}") from None
+    finally:
+        sys.dont_write_bytecode = writing
 
 
 def steps_of(
@@ -47,7 +51,7 @@ def steps_of(
     parameters = inspect.signature(job).parameters.values()
     _check_parameters(list(parameters), inputs, list(keywords))
     datasets = {name: Dataset(Node(name)) for name in inputs}
-    ordered = [datasets.pop(p.name) for p in parameters if p.kind is p.POSITIONAL_ONLY]
+    ordered = [datasets.pop(p.name, p.default) for p in parameters if p.kind is p.POSITIONAL_ONLY]
     output = job(*ordered, **datasets, **keywords)
     if not isinstance(output, Dataset):
         raise ManifestError(
@@ -85,7 +89,6 @@ def _inline(code: str) -> types.ModuleType:
 
 
 def _import(name: str) -> types.ModuleType:
-    writing, sys.dont_write_bytecode = sys.dont_write_bytecode, True  # The folder is the user's.
     try:
         return importlib.import_module(name)
     except ModuleNotFoundError as error:
@@ -95,5 +98,3 @@ def _import(name: str) -> types.ModuleType:
             f"there is no module {name}; `module` is a name without .py, found in the image, in "
             "`configMap`, or for a local run beside the manifest"
         ) from None
-    finally:
-        sys.dont_write_bytecode = writing

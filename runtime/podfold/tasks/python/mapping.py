@@ -1,6 +1,7 @@
 """Running a chain of `.map` and `.map_batches` over a split."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 from podfold import counters
@@ -10,6 +11,7 @@ from podfold.errors import BadYield, JobError, excerpt
 from podfold.formats import BadRecord, Chunk, read_split, text_of
 from podfold.protocol.tasks import Split
 from podfold.tasks.attempt import Attempt
+from podfold.tasks.failures import located, summary
 from podfold.tasks.flow import Objects, Records, Table, objects_of, tables_of
 from podfold.tasks.outputs import read_stored
 from podfold.tasks.sampling import size_of
@@ -34,9 +36,23 @@ def _apply(each: Map, chunks: Iterable[Records]) -> Iterator[Records]:
     for chunk in chunks:
         if each.batches:
             for table in tables_of(chunk):
-                yield from map(Table, filter(len, _batches_from(each.function, table)))
+                # The attempt's place names a record, unless the chunk was read as a batch.
+                with nullcontext() if isinstance(chunk, Table) else _in_batch(each, len(table)):
+                    batches = _batches_from(each.function, table)
+                yield from map(Table, filter(len, batches))
+        elif isinstance(chunk, Objects):
+            yield Objects(core.FlatMap(each.function, chunk.records))
         else:
-            yield Objects(core.FlatMap(each.function, objects_of(chunk)))
+            yield Objects(_map_decoded(each, _Watched(list(objects_of(chunk)))))
+
+
+def _in_batch(each: Map, rows: int) -> AbstractContextManager[None]:
+    return located(lambda: f"in {name_of(each.function)}(), on a batch of {rows:,} records")
+
+
+def _map_decoded(each: Map, watched: "_Watched") -> Iterator[Any]:
+    with located(lambda: f"in {name_of(each.function)}(), on the record {excerpt(watched.record)}"):
+        yield from core.FlatMap(each.function, watched)
 
 
 def _batches_from(
@@ -103,7 +119,7 @@ def _map_records(attempt: Attempt, chunk: Chunk, maps: Sequence[Map]) -> Iterato
     attempt.place = lambda: (
         f"in {chunk.file} {chunk.place(watched.row)}, on the record {excerpt(watched.record)}"
     )
-    if not attempt.run.spec.max_bad_records:
+    if not (attempt.run.spec.max_bad_records and maps):
         return apply_maps(maps, [Objects(watched)])
     leading = next((index for index, each in enumerate(maps) if each.batches), len(maps))
 
@@ -117,7 +133,7 @@ def _map_records(attempt: Attempt, chunk: Chunk, maps: Sequence[Map]) -> Iterato
         except (JobError, MemoryError, OSError):
             raise  # Nothing is wrong with the record.
         except Exception as error:
-            problem = f"the mapper raised {type(error).__name__}: {str(error)[:500]}"
+            problem = f"the mapper raised {summary(error)}"
             text = text_of(record).decode(errors="backslashreplace")
             attempt.skip(BadRecord(chunk.file, chunk.place(watched.row), text, problem))
             attempt.workspace.counters["mapInputRecords"] -= 1
