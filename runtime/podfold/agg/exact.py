@@ -176,3 +176,12 @@ class Row(Builtin):
     def finish(self, state: list[Any]) -> dict[str, Any]:
         members = self.members.items()
         return {name: each.finish(part) for (name, each), part in zip(members, state, strict=True)}
+
+
+def users_part(aggregator: Aggregator) -> Aggregator | None:
+    """An aggregator without the built-in ones, which are known to be lawful."""
+    if not isinstance(aggregator, Row):
+        return None if isinstance(aggregator, Builtin) else aggregator
+    parts = {name: users_part(member) for name, member in aggregator.members.items()}
+    own = {name: part for name, part in parts.items() if part is not None}
+    return Row(own) if own else None

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from typing import Any
 
 from podfold.engine.buffers import Partitioner
 from podfold.engine.combining import Combiner
@@ -34,3 +35,11 @@ class StepCode(ABC):
     @abstractmethod
     def describe_keys(self, keys: Column) -> list[str]:
         """Key bytes from `map_to_pairs` as people know them."""
+
+    def describe_values(self, values: Column) -> list[Any]:
+        """Value bytes as the step's code knows them. Unless a step says otherwise, as text."""
+        return [value.decode(errors="backslashreplace") for value in values]
+
+    def users_part(self) -> "StepCode | None":
+        """What `podfold check` is to test: the combiner and the reducer, unless they are ours."""
+        return self if self.shape.shuffles else None

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
+from podfold.agg.exact import users_part
 from podfold.dataset.graph import Aggregate, Join, Reduce, Sort, Step, name_of
 from podfold.engine import core
 from podfold.engine.buffers import Partitioner
@@ -122,6 +123,17 @@ class PythonStep(StepCode):
         if isinstance(self.step.shuffle, Sort) and self.step.shuffle.reverse:
             keys = keys.inverted()
         return [key if isinstance(key, str) else repr(key) for key in core.decode_keys(keys)]
+
+    def describe_values(self, values: Column) -> list[Any]:
+        return core.decode_values(values)
+
+    def users_part(self) -> StepCode | None:
+        shuffle = self.step.shuffle
+        if isinstance(shuffle, Aggregate) and (own := users_part(shuffle.aggregator)) is not None:
+            return PythonStep(Step(self.step.branches, Aggregate(own)))
+        if isinstance(shuffle, Reduce):
+            return PythonStep(Step(self.step.branches, shuffle))
+        return None
 
 
 def _partitions_by(part_of: Callable[[Any], object], count: int, keys: Column) -> Indexes:
