@@ -1,19 +1,91 @@
-"""The `podfold` command."""
+"""The `podfold` command.
+
+Each command is the module of its name, with `add_arguments(parser)` and `execute(options)`, which
+returns the exit code. The module's docstring is the command's `--help`. Only the module that is
+asked for is imported, so no command waits for another's libraries.
+"""
 
 import argparse
+import importlib
+import os
 import sys
+from typing import NoReturn
 
-from podfold.cli import run
+from podfold.cli import exits
+from podfold.cli.terminal import say
 from podfold.errors import JobError
+
+COMMANDS = {
+    "init": "write a starter job",
+    "run": "run a job on this machine",
+    "upload": "copy local files into the cluster's built-in store",
+    "submit": "run a job on the cluster, with its local code",
+    "status": "show how far a job is, or how it ended",
+    "logs": "show why an attempt failed, and what it printed",
+    "cat": "print a job's output",
+    "report": "write a job's history as one HTML page",
+}
+
+_EPILOG = """\
+a first job:
+  podfold init wordcount
+  podfold run wordcount/job.yaml
+  podfold cat wordcount/output
+
+`podfold COMMAND --help` tells more.
+
+exit codes:
+  0    done
+  1    the job failed, or its manifest, code or data is wrong
+  2    the command line is wrong
+  3    the cluster or the store cannot be reached, or denies access
+  4    the job has not finished
+  130  interrupted"""
 
 
 def main(arguments: list[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="podfold", description="MapReduce for Kubernetes.")
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    run.add_command(commands)
-    options = parser.parse_args(arguments)
+    arguments = sys.argv[1:] if arguments is None else arguments
     try:
-        return int(options.command(options))
+        if not arguments or arguments[0] not in COMMANDS:
+            _without_command(arguments[:1])
+        name = arguments[0]
+        command = importlib.import_module(f"podfold.cli.{name}")
+        parser = _parser(f"podfold {name}", command.__doc__)
+        command.add_arguments(parser)
+        code: int = command.execute(parser.parse_args(arguments[1:]))
+        sys.stdout.flush()
+        return code
     except JobError as error:
-        print(f"podfold: {error}", file=sys.stderr)
-        return 1
+        say(f"podfold: {error}")
+        return exits.code_of(error)
+    except KeyboardInterrupt:
+        return exits.INTERRUPTED
+    except BrokenPipeError:
+        # Python flushes once more as it exits, and would complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return exits.BROKEN_PIPE
+
+
+def _without_command(first: list[str]) -> NoReturn:
+    """Print the help, the version or an error."""
+    from importlib.metadata import version
+
+    parser = _parser("podfold", "MapReduce for Kubernetes, in Python.")
+    parser.epilog = _EPILOG
+    parser.add_argument("--version", action="version", version=f"podfold {version('podfold')}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        commands.add_parser(name, help=summary)
+    if parser.parse_known_args(first)[1]:
+        parser.error("name the command first, as in `podfold status NAME -n NAMESPACE`")
+    parser.exit(exits.USAGE, parser.format_help())
+
+
+def _parser(name: str, description: str | None) -> argparse.ArgumentParser:
+    # Without abbreviations, a flag added later cannot break a script.
+    return argparse.ArgumentParser(
+        name,
+        description=description,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )

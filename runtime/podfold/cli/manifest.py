@@ -1,13 +1,14 @@
 """The manifest argument, with the flags that point it at other data."""
 
 import argparse
+import os
+from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
 from podfold.errors import ManifestError
-from podfold.local import locate
 from podfold.spec import JobSpec, load_manifest
 
 
@@ -15,6 +16,7 @@ class Job(NamedTuple):
     name: str
     spec: JobSpec
     folder: Path  # which relative paths start from, and which holds the job's code files
+    metadata: Mapping[str, Any] = {}  # the manifest's namespace, labels and annotations
 
 
 def add_manifest_arguments(parser: argparse.ArgumentParser) -> None:
@@ -46,9 +48,9 @@ def load_job(options: argparse.Namespace) -> Job:
         files=spec.files | _overrides("--file", options.file, list(spec.files)),
     )
     if options.output:
-        spec = replace(spec, output=replace(spec.output, url=locate(options.output, Path.cwd())))
+        spec = replace(spec, output=replace(spec.output, url=_from_here(options.output)))
     name = str(manifest.metadata.get("name", options.manifest.stem))
-    return Job(name, spec, options.manifest.absolute().parent)
+    return Job(name, spec, options.manifest.absolute().parent, manifest.metadata)
 
 
 def _overrides(flag: str, given: list[str], names: list[str]) -> dict[str, str]:
@@ -59,5 +61,10 @@ def _overrides(flag: str, given: list[str], names: list[str]) -> dict[str, str]:
                 f"{flag} {name}{equals}{url}: write {flag} NAME=URL, where NAME is one of the "
                 f"manifest's ({', '.join(names) or 'it has none'})"
             )
-        urls[name] = locate(url, Path.cwd())
+        urls[name] = _from_here(url)
     return urls
+
+
+def _from_here(url: str) -> str:
+    """A path on the command line starts from the current folder, not from the manifest's."""
+    return url if "://" in url else os.path.abspath(os.path.expanduser(url))

@@ -1,30 +1,64 @@
-"""`podfold run`."""
+"""Run a job on this machine, with processes in place of pods.
+
+The scheduler and the tasks are those of a cluster, and so is the output. Paths in the manifest
+start from its folder, and s3:// URLs use your AWS_* settings. Ctrl-C leaves nothing behind; a run
+that was killed goes on from where it was when you start it again.
+
+examples:
+  podfold run job.yaml
+  podfold run job.yaml --input books=sample.txt --output /tmp/counts
+"""
 
 import argparse
 import os
-import sys
+import time
 
+from podfold.cli import exits
+from podfold.cli.flags import add_format_argument, positive
 from podfold.cli.manifest import Job, add_manifest_arguments, load_job
+from podfold.cli.progress import showing_progress
+from podfold.cli.summary import of_outcome, print_ending
+from podfold.cli.terminal import say
 from podfold.local import local_run, run_locally
-from podfold.protocol.pods import Outcome
+from podfold.protocol.pods import Status
 
 
-def add_command(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
-    parser = commands.add_parser("run", help="run a job here, in processes")
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_manifest_arguments(parser)
-    parser.add_argument("--workers", type=int, metavar="N")
-    parser.set_defaults(command=_run)
+    add_run_arguments(parser)
+    add_format_argument(parser)
 
 
-def _run(options: argparse.Namespace) -> int:
-    return 0 if run_here(load_job(options), options.workers).succeeded else 1
+def add_run_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--workers", type=positive, metavar="N", help="tasks at once (default: one for each core)"
+    )
 
 
-def run_here(job: Job, workers: int | None) -> Outcome:
+def execute(options: argparse.Namespace) -> int:
+    return run_job(load_job(options), options)
+
+
+def run_job(job: Job, options: argparse.Namespace) -> int:
     """Run a job in processes, showing its progress and then its result."""
-    run = local_run(job.name, job.spec, job.folder, workers or os.cpu_count() or 1)
-    outcome = run_locally(run, lambda status: None)
-    print(outcome.message, file=sys.stdout if outcome.succeeded else sys.stderr)
-    for counter, value in (outcome.counters | outcome.user_counters).items():
-        print(f"  {counter:<28}{value:>16,}")
-    return outcome
+    started = time.monotonic()
+    run = local_run(job.name, job.spec, job.folder, options.workers or _cores())
+    with showing_progress(log_phases=False) as show_progress:
+
+        def watch(status: Status) -> None:
+            if status.outcome is None:
+                show_progress(status.phase, status.progress, status.message)
+
+        outcome = run_locally(run, watch)
+    if outcome.reason == "Interrupted":
+        say(f"podfold: {outcome.message}")
+        return exits.INTERRUPTED
+    seconds = time.monotonic() - started
+    summary = of_outcome(outcome, name=run.name, run=run.id, output=run.output_url, seconds=seconds)
+    print_ending(summary, options)
+    return summary.exit_code
+
+
+def _cores() -> int:
+    """Those that this process may use, where the system says."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

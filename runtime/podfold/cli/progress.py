@@ -1,0 +1,111 @@
+"""A running job's progress: live bars on a terminal, and plain lines anywhere else."""
+
+import contextlib
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+from podfold.cli.terminal import say
+from podfold.protocol.pods import Progress
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+    from rich.live import Live
+
+QUIET_SECONDS = 0.5  # A shorter job gets no bars, and does not wait for rich to load.
+FRAME_SECONDS = 0.1
+
+# Takes the phase, the progress and what the job waits for.
+Watch = Callable[[str, Progress, str], None]
+
+
+@contextlib.contextmanager
+def showing_progress(*, log_phases: bool) -> Iterator[Watch]:
+    """Starts no thread, since a local run forks while it is shown."""
+    on_terminal = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+    display = _Bars() if on_terminal else _Lines(log_phases)
+    with contextlib.closing(display):
+        yield display.update
+
+
+class _Lines:
+    def __init__(self, log_phases: bool) -> None:
+        self._log_phases = log_phases
+        self._last = ""
+
+    def update(self, phase: str, progress: Progress, message: str) -> None:
+        line = phase + (f", step {progress.step}/{progress.steps}" if progress.steps > 1 else "")
+        line += f": {message}" if message else ""
+        if line != self._last and (message or self._log_phases):
+            say(line)
+        self._last = line
+
+    def close(self) -> None:
+        pass
+
+
+class _Bars:
+    """They keep to one line, so that redrawing them never erases what the job's code printed."""
+
+    def __init__(self) -> None:
+        self._started = time.monotonic()
+        self._due = self._started + QUIET_SECONDS
+        self._live: Live | None = None
+        self._message = ""
+
+    def update(self, phase: str, progress: Progress, message: str) -> None:
+        if message and message != self._message:
+            self.close()
+            say(f"{phase}: {message}")
+        self._message = message
+        if (now := time.monotonic()) >= self._due:
+            self._due = now + FRAME_SECONDS
+            self._live = self._live or _start_live()
+            line = _line(phase, progress, now - self._started, self._live.console.width)
+            self._live.update(line, refresh=True)
+
+    def close(self) -> None:
+        if self._live:
+            self._live.stop()
+            self._live = None
+
+
+def _start_live() -> "Live":
+    from rich.console import Console
+    from rich.live import Live
+
+    live = Live(
+        console=Console(stderr=True),
+        auto_refresh=False,
+        transient=True,
+        redirect_stdout=False,
+        redirect_stderr=False,
+    )
+    live.start()
+    return live
+
+
+def _line(phase: str, progress: Progress, seconds: float, width: int) -> "RenderableType":
+    from rich.progress_bar import ProgressBar
+    from rich.table import Table
+    from rich.text import Text
+
+    cells: list[RenderableType] = [Text(f"{phase:<10}", "bold")]
+    if progress.steps > 1:
+        cells.append(f"step {progress.step}/{progress.steps}")
+    bar_width = min(30, max(4, (width - 64) // 2))
+    for label, done, total in [
+        ("maps", progress.maps_done, progress.maps),
+        ("reduces", progress.reduces_done, progress.reduces),
+    ]:
+        if total:
+            count = f"{done:>{len(str(total))}}/{total} "
+            cells += [label, ProgressBar(total, done, bar_width, complete_style="cyan"), count]
+    cells.append(Text(f"{int(seconds) // 60}:{int(seconds) % 60:02}", "dim"))
+    line = Table.grid(padding=(0, 1))
+    for _ in cells:
+        line.add_column(no_wrap=True)
+    line.add_row(*cells)
+    return line

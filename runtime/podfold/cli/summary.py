@@ -1,0 +1,128 @@
+"""A job's state as `run`, `submit` and `status` print it, whichever source it came from."""
+
+import argparse
+from collections.abc import Mapping
+
+import msgspec
+
+from podfold.cli import exits
+from podfold.cli.funnel import advice, format_funnel
+from podfold.cli.terminal import duration, say, show
+from podfold.protocol.pods import Outcome, Progress
+from podfold.spec.status import JobStatus
+
+
+class Summary(msgspec.Struct, frozen=True, rename="camel", kw_only=True):
+    """This is what `-o json` prints, so fields may be added but never changed."""
+
+    name: str
+    namespace: str | None = None  # None unless the cluster was asked
+    phase: str
+    reason: str = ""
+    message: str = ""
+    run: str | None = None
+    output: str | None = None
+    seconds: float | None = None  # how long a finished run took
+    progress: Progress | None = None
+    counters: Mapping[str, int] = msgspec.field(default_factory=dict)
+    user_counters: Mapping[str, int] = msgspec.field(default_factory=dict)
+
+    @property
+    def exit_code(self) -> int:
+        return {"Succeeded": exits.DONE, "Failed": exits.FAILED}.get(self.phase, exits.UNFINISHED)
+
+
+def of_outcome(outcome: Outcome, *, name: str, run: str, output: str, seconds: float) -> Summary:
+    return Summary(
+        name=name,
+        phase="Succeeded" if outcome.succeeded else "Failed",
+        reason=outcome.reason,
+        message=outcome.message,
+        run=run,
+        output=output,
+        seconds=round(seconds, 3),
+        counters=outcome.counters,
+        user_counters=outcome.user_counters,
+    )
+
+
+def of_status(status: JobStatus, *, name: str, namespace: str) -> Summary:
+    run, ended = status.run, status.completion_time
+    return Summary(
+        name=name,
+        namespace=namespace,
+        phase=status.phase or "Pending",
+        reason=status.reason,
+        message=status.message,
+        run=run.id if run else None,
+        output=run.output_url if run else None,
+        seconds=(ended - run.start_time).total_seconds() if run and ended else None,
+        progress=msgspec.convert(status.progress, Progress) if status.progress else None,
+        counters=status.counters,
+        user_counters=status.user_counters,
+    )
+
+
+def print_json(value: object) -> None:
+    print(msgspec.json.format(msgspec.json.encode(value)).decode())
+
+
+def print_summary(summary: Summary, options: argparse.Namespace) -> None:
+    if options.print_as == "json":
+        fields = msgspec.to_builtins(summary) | {"advice": _advice(summary)}
+        if summary.progress:  # Its own encoding leaves out the zeros.
+            names = msgspec.structs.fields(Progress)
+            fields["progress"] = {n.encode_name: getattr(summary.progress, n.name) for n in names}
+        print_json(fields)
+    else:
+        show(format_summary(summary))
+
+
+def print_ending(summary: Summary, options: argparse.Namespace) -> None:
+    """After a job that was waited for: its result, or its error and nothing else."""
+    if summary.phase == "Failed":
+        say(f"podfold: {summary.name} failed: {summary.message}")
+    if summary.phase != "Failed" or options.print_as == "json":
+        print_summary(summary, options)
+
+
+def format_summary(summary: Summary) -> str:
+    state = summary.phase + (f" ({summary.reason})" if summary.reason else "")
+    if summary.seconds is not None:
+        state += f" {'in' if summary.phase == 'Succeeded' else 'after'} {duration(summary.seconds)}"
+    if summary.progress and summary.phase != "Succeeded":
+        state = ", ".join([state, *task_counts(summary.progress)])
+    sections = [
+        f"{summary.name}: {state}\n{summary.message}".rstrip(),
+        # Half a run's funnel would mislead, since its stages count different tasks.
+        format_funnel(summary.counters) if summary.phase == "Succeeded" else "",
+        _table("counters", {k: n for k, n in summary.counters.items() if n and not _in_funnel(k)}),
+        _table("the job's counters", summary.user_counters),
+    ]
+    return "\n\n".join(filter(None, sections))
+
+
+def task_counts(progress: Progress) -> list[str]:
+    counts = {
+        f"step {progress.step}/{progress.steps}": progress.steps > 1,
+        f"maps {progress.maps_done}/{progress.maps}": progress.maps,
+        f"reduces {progress.reduces_done}/{progress.reduces}": progress.reduces,
+    }
+    return [text for text, shown in counts.items() if shown]
+
+
+def _advice(summary: Summary) -> list[str]:
+    return advice(summary.counters) if summary.phase == "Succeeded" else []
+
+
+def _in_funnel(counter: str) -> bool:
+    """Each combining point has four counters, which the funnel has put more plainly."""
+    return "CombineInput" in counter or "CombineOutput" in counter
+
+
+def _table(title: str, counters: Mapping[str, int]) -> str:
+    if not counters:
+        return ""
+    width = max(26, *map(len, counters))
+    rows = [f"  {name:<{width}}{count:>16,}" for name, count in sorted(counters.items())]
+    return "\n".join([title, *rows])
