@@ -7,32 +7,48 @@ The class says what the scheduler does with an attempt that raises it.
 class JobError(Exception):
     """Trying again cannot help, so the job fails at once."""
 
+    reason = "Data"  # a word for the job's condition
+
 
 class ManifestError(JobError):
     """The manifest is wrong."""
+
+    reason = "InvalidSpec"
 
 
 class UserCodeError(JobError):
     """The job's own code or command failed. That may pass, so `maxAttempts` applies."""
 
+    reason = "UserCode"
+
 
 class BadYield(JobError):
     """The job's code handed over something that podfold cannot take."""
+
+    reason = "UserCode"
 
 
 class WrongCombiner(JobError):
     """A combiner did something that would change the answer."""
 
+    reason = "WrongCombiner"
 
-class StoreUnavailable(JobError):
+
+class StoreError(JobError):
+    """The store refuses a call."""
+
+    reason = "Storage"
+
+
+class StoreUnavailable(StoreError):
     """The store or a sidecar does not answer. It is waited for, and costs no attempt."""
 
 
-class NotFound(JobError):
+class NotFound(StoreError):
     """A file or an object is not there."""
 
 
-class Conflict(JobError):
+class Conflict(StoreError):
     """A conditional read or write found other content than it expected."""
 
     @classmethod
@@ -43,9 +59,13 @@ class Conflict(JobError):
 class DiskFull(JobError):
     """There is no room to write. Another node may have some, so `maxAttempts` applies."""
 
+    reason = "DiskFull"
+
 
 class CorruptData(JobError):
     """A spill or shuffle file is damaged or gone, so whatever wrote it runs again."""
+
+    reason = "CorruptData"
 
     def __init__(self, message: str, origin: str = "") -> None:
         super().__init__(message)

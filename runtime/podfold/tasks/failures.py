@@ -5,7 +5,6 @@ import errno
 import traceback
 from collections.abc import Callable, Iterator
 from types import TracebackType
-from typing import Literal
 
 from podfold import errors
 from podfold.protocol.tasks import Failure
@@ -28,17 +27,7 @@ _HINTS = {
     "`values = podfold.keep(values)` for len() and more passes, or `list(values)` if they are few.",
 }
 
-_Kind = Literal["final", "charged", "unavailable", "lost"]
-_KINDS: dict[type[Exception], tuple[_Kind, str]] = {
-    errors.StoreUnavailable: ("unavailable", "Storage"),
-    errors.CorruptData: ("charged", "CorruptData"),
-    errors.DiskFull: ("charged", "DiskFull"),
-    errors.UserCodeError: ("charged", "UserCode"),
-    errors.WrongCombiner: ("final", "WrongCombiner"),
-    errors.BadYield: ("final", "UserCode"),
-    errors.ManifestError: ("final", "InvalidSpec"),
-    errors.JobError: ("final", "Data"),
-}
+_MAY_PASS = (errors.CorruptData, errors.DiskFull, errors.UserCodeError)
 
 
 @contextlib.contextmanager
@@ -58,9 +47,14 @@ def failure_of(attempt: str, error: BaseException, place: Callable[[], str] | No
         return Failure(attempt, "charged", "OutOfMemory", f"out of memory; {MEMORY_REMEDY}")
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
         return Failure(attempt, "charged", "DiskFull", f"the disk is full; {_DISK_REMEDY}")
-    known = (verdict for kind, verdict in _KINDS.items() if isinstance(error, kind))
-    kind, reason = next(known, _KINDS[errors.UserCodeError])
-    return Failure(attempt, kind, reason, explain(error, place))
+    message = explain(error, place)
+    if not isinstance(error, errors.JobError):
+        return Failure(attempt, "charged", "UserCode", message)
+    if isinstance(error, errors.StoreUnavailable):
+        return Failure(attempt, "unavailable", error.reason, message)
+    if isinstance(error, _MAY_PASS):
+        return Failure(attempt, "charged", error.reason, message)
+    return Failure(attempt, "final", error.reason, message)
 
 
 def explain(error: BaseException, place: Callable[[], str] | None = None) -> str:

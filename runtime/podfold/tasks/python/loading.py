@@ -10,7 +10,7 @@ from pathlib import Path
 
 from podfold.dataset import Dataset
 from podfold.dataset.graph import Node, cut_into_steps
-from podfold.errors import JobError, ManifestError, excerpt
+from podfold.errors import JobError, ManifestError, UserCodeError, excerpt
 from podfold.spec import JobSpec
 from podfold.tasks.failures import explain
 from podfold.tasks.python.step import PythonStep
@@ -38,9 +38,10 @@ def load_steps(spec: JobSpec, files: Mapping[str, Path]) -> list[PythonStep]:
         return steps_of(job, sorted(spec.inputs), keywords)
     except JobError:
         raise
+    except SyntaxError as error:
+        raise ManifestError(f"{field} does not compile: {explain(error)}") from None
     except (Exception, SystemExit) as error:
-        problem = "does not compile" if isinstance(error, SyntaxError) else "fails as it loads"
-        raise ManifestError(f"{field} {problem}: {explain(error)}") from None
+        raise UserCodeError(f"{field} fails as it loads: {explain(error)}") from None
     finally:
         sys.dont_write_bytecode = writing
 
