@@ -104,7 +104,10 @@ def test_replacing_takes_only_the_expected_file(store, folder_url):
 
 def test_an_aborted_upload_cannot_be_published(store, folder_url):
     upload = staged(store, f"{folder_url}/part", b"data")
-    store.abort_uploads(folder_url)
+    (listed,) = store.uploads(folder_url)
+    store.abort(listed)
+    store.abort(listed)
+    assert [*store.uploads(folder_url)] == []
     with pytest.raises(Conflict):
         store.publish(upload)
     assert names(store, folder_url) == []

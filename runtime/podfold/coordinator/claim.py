@@ -11,13 +11,14 @@ import os
 import socket
 from contextlib import suppress
 from pathlib import Path
+from typing import Annotated
 
 import msgspec
 from msgspec.structs import replace
 
 from podfold.coordinator.desk import Desk, Failed
 from podfold.coordinator.storage import Storage
-from podfold.errors import Conflict, JobError, NotFound
+from podfold.errors import Conflict, NotFound, StoreError
 from podfold.protocol.pods import Outcome
 from podfold.protocol.run import Run
 from podfold.store import Store
@@ -27,12 +28,15 @@ SCRATCH_VERSION = 1
 LEASE_SECONDS = 20.0
 RENEW_SECONDS = 4.0
 
+RunId = Annotated[str, msgspec.Meta(pattern=r"^\w[\w.-]*$")]  # safe as a folder's name
+
 
 class Lease(msgspec.Struct, frozen=True, rename="camel"):
+    """Every release must be able to read the fields that have no default."""
+
     version: int
-    run: str
+    run: RunId
     name: str
-    scratch_url: str
     renewed: float
     holder: str = ""  # the coordinator
     founder: str = ""  # the first of the run's unbroken line of holders
@@ -42,7 +46,7 @@ class Lease(msgspec.Struct, frozen=True, rename="camel"):
     generation: int = 0
     fingerprint: str = ""
     process: tuple[str, int] | None = None  # a local run's host and process ID
-    abandoned: tuple[str, ...] = ()  # the scratch of runs taken over, until it is removed
+    abandoned: tuple[RunId, ...] = ()  # runs taken over, until their scratch is removed
     outcome: Outcome | None = None
     keep_history: bool = True
 
@@ -57,7 +61,7 @@ class Claim:
         self._run = run
         self._storage = storage
         self._desk = desk
-        self._url = _claim_url(run.output_url)
+        self.url = _claim_url(run.output_url)
         self._etag: str | None = None
         local = run.local_folder is not None
         self.held = False
@@ -65,7 +69,6 @@ class Claim:
             version=SCRATCH_VERSION,
             run=run.id,
             name=run.name,
-            scratch_url=run.scratch_url,
             renewed=0,
             holder=desk.id,
             founder=desk.id,
@@ -76,7 +79,7 @@ class Claim:
         )
 
     def look(self) -> Lease | None:
-        lease, self._etag = self._storage.retry(_read, self._storage.store, self._url)
+        lease, self._etag = self._storage.retry(_read, self._storage.store, self.url)
         return lease
 
     def take(self, found: Lease | None) -> None:
@@ -94,8 +97,12 @@ class Claim:
         if self.lease.abandoned:
             # With its uploads gone, the other run can no longer publish anything.
             self.abort_uploads()
-            for scratch_url in self.lease.abandoned:
-                self._storage.retry(self._storage.store.remove_folder, scratch_url)
+            # Whoever can write to the output can write a claim, so it only names runs. Where
+            # their scratch may lie is for this run's own spec to say.
+            for run_id in self.lease.abandoned:
+                other = replace(self._run, id=run_id)
+                for folder in {other.scratch_url, f"{other.own_url}/scratch/{run_id}"}:
+                    self._storage.remove_scratch(folder)
             self.lease = replace(self.lease, abandoned=())
             self.renew()
 
@@ -133,7 +140,7 @@ class Claim:
             data, etag = msgspec.json.encode(self.lease), self._etag
             try:
                 self._etag = self._storage.retry(
-                    store.put, self._url, data, if_absent=etag is None, if_match=etag
+                    store.put, self.url, data, if_absent=etag is None, if_match=etag
                 )
                 return
             except (Conflict, NotFound):
@@ -152,10 +159,17 @@ class Claim:
         self.renew()
 
     def abort_uploads(self) -> None:
-        self._storage.retry(self._storage.store.abort_uploads, self._run.output_url)
+        """Drop the output's uploads, but none of a job that writes to a folder inside it."""
+        run, storage = self._run, self._storage
+        uploads = storage.uploads(run.output_url)
+        self.renew()  # So none of those is a successor's, however long we stand still from here on.
+        for upload in uploads:
+            folder = upload.url.rpartition("/")[0]
+            if folder == run.output_url or upload.url.startswith(f"{run.own_url}/"):
+                storage.retry(storage.store.abort, upload)
 
     def release(self) -> None:
-        self._storage.retry(self._storage.store.delete, self._url, if_match=self._etag)
+        self._storage.retry(self._storage.store.delete, self.url, if_match=self._etag)
         self.held = False
 
 
@@ -165,9 +179,7 @@ def _succeeding(found: Lease | None, fresh: Lease) -> Lease:
         return fresh
     if (found.run, found.version) == (fresh.run, fresh.version):
         return replace(found, holder=fresh.holder, process=fresh.process, epoch=found.epoch + 1)
-    # Anyone who can write to the output can write a claim, so remove only what looks like scratch.
-    scratch = (found.scratch_url,) if found.scratch_url.endswith(f"/{found.run}") else ()
-    return replace(fresh, abandoned=found.abandoned + scratch)
+    return replace(fresh, abandoned=(*found.abandoned, found.run))
 
 
 def in_use(run: Run, lease: Lease) -> Failed:
@@ -198,7 +210,7 @@ def _read(store: Store, url: str) -> tuple[Lease | None, str | None]:
         except (Conflict, NotFound):
             continue  # It changed between the two calls.
         except msgspec.DecodeError as error:
-            raise JobError(
+            raise StoreError(
                 f"{url} is damaged ({error}); delete it if no job is writing there"
             ) from None
     return None, None

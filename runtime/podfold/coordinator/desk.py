@@ -10,6 +10,7 @@ from collections.abc import Callable
 
 import msgspec
 
+from podfold.errors import JobError
 from podfold.protocol.pods import Outcome, Poll, Status, Stop
 from podfold.protocol.run import Run
 from podfold.protocol.tasks import Orders, Report
@@ -25,12 +26,12 @@ class Superseded(BaseException):
     """This coordinator must go without an outcome. The run goes on under another, now or later."""
 
 
-class Failed(Exception):
+class Failed(JobError):
     """The run has failed or was stopped."""
 
     def __init__(self, reason: str, message: str) -> None:
         super().__init__(message)
-        self.outcome = Outcome(False, message, reason)
+        self.reason = reason
 
 
 class Desk:

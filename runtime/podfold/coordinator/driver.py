@@ -6,13 +6,15 @@ There is no separate recovery. Every coordinator starts here, and skips what it 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
+import msgspec
+
 from podfold.coordinator import commit, history
 from podfold.coordinator.claim import Claim, ClaimLost, in_use
 from podfold.coordinator.desk import Desk, Failed, Superseded
 from podfold.coordinator.journal import Journal
 from podfold.coordinator.planning import Planner
 from podfold.coordinator.storage import Storage
-from podfold.errors import Conflict, JobError, ManifestError, UserCodeError, excerpt
+from podfold.errors import Conflict, JobError, excerpt
 from podfold.protocol.pods import Outcome
 from podfold.protocol.run import Run
 from podfold.protocol.tasks import Product, StepShape
@@ -40,7 +42,7 @@ class Driver:
         self._ledger = desk.scheduler.ledger
         self._storage = Storage(store, run, desk)
         self._claim = Claim(run, self._storage, desk)
-        self._journal = Journal(self._claim, self._storage, desk)
+        self._journal = Journal(run, self._claim, self._storage, desk)
 
     def drive(self) -> Outcome:
         """Returns how the run ended, or raises `Superseded`."""
@@ -52,7 +54,7 @@ class Driver:
             except ClaimLost as lost:
                 outcome = None  # Only the claim's holder may decide it.
                 outcome = self._withdraw(lost)
-        except (Failed, JobError) as error:
+        except JobError as error:
             # Whatever is left in the store lets a later run resume or clean up.
             outcome = outcome or _as_outcome(error)
         self._desk.close()
@@ -61,7 +63,7 @@ class Driver:
     def _attempt(self) -> Outcome:
         try:
             return self._start() or self._execute()
-        except (Failed, JobError) as error:
+        except JobError as error:
             hopeless = self._desk.committing and isinstance(error, Conflict)
             if not self._desk.stoppable and not hopeless:
                 raise  # A commit may have begun, and a clean-up would keep it from being finished.
@@ -90,8 +92,12 @@ class Driver:
         if foreign:  # That run may have committed while we waited for its claim.
             commit.refuse_existing(run, commit.existing_output(run, storage))
         self._journal.once("started", float, self._desk.now)
-        address_url = f"{run.addresses_url}/{claim.lease.epoch:08}"
-        storage.require_conditions(address_url, self._address.encode())
+        address_url, address = f"{run.addresses_url}/{claim.lease.epoch:08}", self._address.encode()
+        storage.retry(storage.store.put, address_url, address)
+        if address_url.startswith("s3://"):
+            storage.require_conditions(address_url, address)
+        elif run.output_url.startswith("s3://"):
+            storage.require_conditions(claim.url, msgspec.json.encode(claim.lease))
         return None
 
     def _execute(self) -> Outcome:
@@ -159,10 +165,10 @@ class Driver:
         while not desk.settled and desk.now() < deadline:
             desk.wait()
 
+        claim.abort_uploads()
         if claim.lease.keep_history:
             self._write_history(outcome)
-        claim.abort_uploads()
-        storage.retry(storage.store.remove_folder, run.scratch_url)
+        storage.remove_scratch(run.scratch_url)
         claim.release()
         self._prune(run.own_url if claim.lease.keep_history else run.output_url)
 
@@ -185,12 +191,12 @@ class Driver:
         if lost.successor and lost.successor.run == run.id:
             raise Superseded("another coordinator has taken over the run")
         self._desk.close()
-        storage.retry(storage.store.remove_folder, run.scratch_url)
+        storage.remove_scratch(run.scratch_url)
         self._prune(run.own_url)
         if outcome := history.recorded_outcome(run, storage):
             return outcome
         if lost.successor:
-            return in_use(run, lost.successor).outcome
+            return _as_outcome(in_use(run, lost.successor))
         message = f"{run.own_url} was removed or taken over while the job ran; run it again"
         return Outcome(False, message, "OutputInUse")
 
@@ -200,12 +206,5 @@ class Driver:
             self._storage.store.prune(folder)
 
 
-def _as_outcome(error: Failed | JobError) -> Outcome:
-    match error:
-        case Failed():
-            return error.outcome
-        case ManifestError():
-            return Outcome(False, str(error), "InvalidSpec")
-        case UserCodeError():
-            return Outcome(False, str(error), "UserCode")
-    return Outcome(False, str(error), "Error" if type(error) is JobError else "Storage")
+def _as_outcome(error: JobError) -> Outcome:
+    return Outcome(False, str(error), error.reason)

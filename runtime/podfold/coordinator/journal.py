@@ -16,6 +16,7 @@ from podfold.coordinator.claim import Claim
 from podfold.coordinator.desk import Desk, Superseded
 from podfold.coordinator.storage import Storage
 from podfold.errors import Conflict
+from podfold.protocol.run import Run
 from podfold.scheduler import Note, Record
 
 T = TypeVar("T")
@@ -29,7 +30,8 @@ class Batch(msgspec.Struct, frozen=True):
 
 
 class Journal:
-    def __init__(self, claim: Claim, storage: Storage, desk: Desk) -> None:
+    def __init__(self, run: Run, claim: Claim, storage: Storage, desk: Desk) -> None:
+        self._run = run
         self._claim = claim
         self._storage = storage
         self._desk = desk
@@ -40,8 +42,7 @@ class Journal:
     @property
     def _next_url(self) -> str:
         # A run that lost its claim starts over in a new folder, out of its old self's reach.
-        lease = self._claim.lease
-        return f"{lease.scratch_url}/journal/{lease.founder}/{self._length:08}"
+        return f"{self._run.scratch_url}/journal/{self._claim.lease.founder}/{self._length:08}"
 
     def replay(self) -> None:
         while (data := self._storage.get(self._next_url)) is not None:

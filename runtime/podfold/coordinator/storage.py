@@ -10,6 +10,7 @@ from podfold.protocol.run import Run
 from podfold.protocol.tasks import Entry, Upload
 from podfold.scheduler.stage import OUTAGE_SECONDS
 from podfold.store import Store
+from podfold.store.base import CONDITIONS_REMEDY
 
 IMPATIENT_SECONDS = 5.0
 
@@ -61,19 +62,26 @@ class Storage:
     def files(self, folder: str) -> list[Entry]:
         return self.retry(lambda: list(self.store.list(folder)))
 
+    def uploads(self, folder: str) -> list[Upload]:
+        return self.retry(lambda: list(self.store.uploads(folder)))
+
+    def remove_scratch(self, folder: str) -> None:
+        for upload in self.uploads(folder):
+            self.retry(self.store.abort, upload)
+        self.retry(self.store.remove_folder, folder)
+
     def require_conditions(self, url: str, data: bytes) -> None:
-        """Write a file, and see that it is then safe from writes whose condition is false.
+        """See that a file, which holds `data`, is safe from writes whose condition is false.
 
         A store that ignored conditions would let two writers both believe that they had won.
         """
-        self.retry(self.store.put, url, data)
         for header, etag in (("If-None-Match", None), ("If-Match", '"0123456789abcdef"')):
             with suppress(Conflict):
                 self.retry(self.store.put, url, data, if_absent=not etag, if_match=etag)
                 raise Failed(
                     "Storage",
                     f"the store of {url} ignores {header} on writes, which an exact commit needs; "
-                    "use one with conditional writes, such as AWS S3 or SeaweedFS 4.18 or later",
+                    + CONDITIONS_REMEDY,
                 )
 
     def stage(self, url: str, data: bytes) -> Upload:

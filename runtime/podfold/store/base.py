@@ -11,6 +11,8 @@ from podfold.protocol.tasks import Entry, Upload
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
 
+CONDITIONS_REMEDY = "use one with conditional writes, such as AWS S3 or SeaweedFS 4.18 or later"
+
 
 class Writer(io.RawIOBase):
     """A file on its way to a URL. Closing it only drops what `finish` has not handed over."""
@@ -86,8 +88,12 @@ class Store(ABC):
         """
 
     @abstractmethod
-    def abort_uploads(self, folder: str) -> None:
-        """Drop all unpublished uploads below a folder, so hold the folder's claim first."""
+    def uploads(self, folder: str) -> Iterator[Upload]:
+        """The unpublished uploads below a folder, finished or not. They are good for `abort`."""
+
+    @abstractmethod
+    def abort(self, upload: Upload) -> None:
+        """Drop an upload, unless it has been published or dropped already."""
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ import stat
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, BinaryIO
 
-from podfold.errors import Conflict, DiskFull, JobError, NotFound, StoreUnavailable
+from podfold.errors import Conflict, DiskFull, NotFound, StoreError, StoreUnavailable
 from podfold.protocol.tasks import Entry, Upload
 from podfold.store.base import Store, Writer
 
@@ -38,7 +38,7 @@ def _explained(action: str, url: str) -> Iterator[None]:
             raise DiskFull(f"{message}; free some space or use a larger volume") from None
         if error.errno in (errno.ESTALE, errno.ETIMEDOUT):
             raise StoreUnavailable(message) from None
-        kind = NotFound if error.errno == errno.ENOENT else JobError
+        kind = NotFound if error.errno == errno.ENOENT else StoreError
         raise kind(f"{message}; check the path and its permissions") from None
 
 
@@ -90,7 +90,7 @@ class FileStore(Store):
                 if if_absent:
                     self.publish(upload)
                     return upload.tags[0]
-                with contextlib.nullcontext() if if_match is None else _locked(url, path, if_match):
+                with _held(path, if_match):
                     os.replace(staged, path)
                 _sync_folder(path)
                 return upload.tags[0]
@@ -98,9 +98,9 @@ class FileStore(Store):
                 _unlink(staged)
 
     def delete(self, url: str, *, if_match: str | None = None) -> None:
-        if if_match is None or self._etag(url) == if_match:
-            with _explained("remove", url):
-                _unlink(self._locate(url))
+        path = self._locate(url)
+        with contextlib.suppress(Conflict), _explained("remove", url), _held(path, if_match):
+            _unlink(path)
 
     def remove_folder(self, folder: str) -> None:
         shutil.rmtree(self._locate(folder), ignore_errors=True)
@@ -120,17 +120,23 @@ class FileStore(Store):
         staged, path = self._locate(upload.handle), self._locate(upload.url)
         with _explained("write", upload.url):
             # Whoever comes second fails here, and finds below that the work is done.
-            with contextlib.suppress(FileExistsError, FileNotFoundError):
-                if replacing is not None and self._etag(upload.url) == replacing:
-                    os.replace(staged, path)
+            with contextlib.suppress(Conflict, FileExistsError, FileNotFoundError):
+                if replacing is not None and os.path.lexists(path):
+                    with _held(path, replacing):
+                        os.replace(staged, path)
                 else:
-                    os.link(staged, path)
+                    _link(staged, path)
             if self._etag(upload.url) != upload.tags[0]:
                 raise Conflict(f"{upload.url} is not the file that this run wrote")
             _sync_folder(path)
 
-    def abort_uploads(self, folder: str) -> None:
-        self.remove_folder(f"{folder.rstrip('/')}/{UPLOADS}")
+    def uploads(self, folder: str) -> Iterator[Upload]:
+        """A staged file does not know where it is bound, so its own URL stands in."""
+        for file in self.list(f"{folder.rstrip('/')}/{UPLOADS}"):
+            yield Upload(file.url, "", file.size, file.url, [])
+
+    def abort(self, upload: Upload) -> None:
+        self.delete(upload.handle)
 
     def _etag(self, url: str) -> str | None:
         entry = self.stat(url)
@@ -219,17 +225,32 @@ class _FileWriter(Writer):
 
 
 @contextlib.contextmanager
-def _locked(url: str, path: str, etag: str) -> Iterator[None]:
-    """Hold off other conditional writers while the file with this ETag is being replaced."""
+def _held(path: str, etag: str | None) -> Iterator[None]:
+    """Hold off other conditional writers while the file with this ETag is replaced or removed."""
     with contextlib.ExitStack() as stack:
-        try:
-            fcntl.flock(stack.enter_context(open(path, "r+b")), fcntl.LOCK_EX)
-            unchanged = etag_of(os.stat(path)) == etag
-        except FileNotFoundError:
-            unchanged = False
-        if not unchanged:
-            raise Conflict(f"{url} was changed by someone else")
+        if etag is not None:
+            try:
+                # NFS locks only what is open for writing.
+                file = stack.enter_context(open(path, "r+b" if os.access(path, os.W_OK) else "rb"))
+                fcntl.flock(file, fcntl.LOCK_EX)
+                unchanged = etag_of(os.stat(path)) == etag
+            except FileNotFoundError:
+                unchanged = False
+            if not unchanged:
+                raise Conflict(f"{path} was changed by someone else")
         yield
+
+
+def _link(staged: str, path: str) -> None:
+    try:
+        os.link(staged, path)
+    except OSError as error:
+        if error.errno in (errno.EPERM, errno.ENOTSUP, errno.ENOSYS):
+            raise StoreError(
+                f"cannot write {path}: its file system has no hard links, which an exact commit "
+                "needs; put the output and `storage.scratch` on another, or in S3"
+            ) from None
+        raise
 
 
 def _sync_folder(path: str) -> None:

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from podfold.errors import JobError
+from podfold.errors import ManifestError
 from podfold.protocol.run import NODE_FOLDER, PVC_FOLDER, Run
 from podfold.protocol.tasks import Entry, Upload
 from podfold.spec import Storage
@@ -51,14 +51,16 @@ def local_path(run: Run, url: str) -> str:
     if scheme == "pvc" and not local and ".." not in rest.split("/"):
         return f"{PVC_FOLDER}/{rest}"
     if scheme == "pvc" and local:
-        raise JobError(f"{url} exists only on a cluster; name a path with --input or --output")
-    raise JobError(f"cannot use {url}; write s3://BUCKET/path, pvc://CLAIM/path or node:///path")
+        raise ManifestError(f"{url} exists only on a cluster; name a path with --input or --output")
+    raise ManifestError(
+        f"cannot use {url}; write s3://BUCKET/path, pvc://CLAIM/path or node:///path"
+    )
 
 
 def _on_node(url: str, path: str, roots: list[str]) -> str:
     resolved = os.path.realpath(NODE_FOLDER + path)
     if not any(f"{resolved}/".startswith(f"{NODE_FOLDER}{root.rstrip('/')}/") for root in roots):
-        raise JobError(
+        raise ManifestError(
             f"{url} leads outside the chart's nodePaths ({', '.join(roots) or 'none'}), or is an "
             "absolute symbolic link; name the files themselves, below one of those folders"
         )
@@ -106,5 +108,8 @@ class _Router(Store):
     def publish(self, upload: Upload, *, replacing: str | None = None) -> None:
         self._of(upload.url).publish(upload, replacing=replacing)
 
-    def abort_uploads(self, folder: str) -> None:
-        self._of(folder).abort_uploads(folder)
+    def uploads(self, folder: str) -> Iterator[Upload]:
+        return self._of(folder).uploads(folder)
+
+    def abort(self, upload: Upload) -> None:
+        self._of(upload.url).abort(upload)

@@ -18,10 +18,10 @@ import botocore.config
 import botocore.exceptions as boto_errors
 import urllib3.exceptions
 
-from podfold.errors import Conflict, JobError, NotFound, StoreUnavailable
+from podfold.errors import Conflict, NotFound, StoreError, StoreUnavailable
 from podfold.protocol.tasks import Entry, Upload
 from podfold.spec import Storage
-from podfold.store.base import Store, Writer
+from podfold.store.base import CONDITIONS_REMEDY, Store, Writer
 from podfold.store.ranges import Body, ResumingRange, range_header
 
 if TYPE_CHECKING:
@@ -61,22 +61,26 @@ def _explained(action: str, url: str) -> Iterator[None]:
         code = error.response.get("Error", {}).get("Code", "")
         status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
         if code == "NoSuchBucket":
-            raise JobError(f"{failed}: there is no such bucket; create it or fix the URL") from None
+            raise StoreError(
+                f"{failed}: there is no such bucket; create it or fix the URL"
+            ) from None
         if status == 404:
             raise NotFound(f"{failed}: it is not there") from None
         if status in (409, 412):
             raise Conflict.changed(url) from None
         if status in (401, 403):
-            raise JobError(f"{failed}: access denied ({code}); {_CREDENTIALS}") from None
-        if status in (408, 429) or (status >= 500 and status != 501):
+            raise StoreError(f"{failed}: access denied ({code}); {_CREDENTIALS}") from None
+        if status == 501:
+            raise StoreError(f"{failed}: the store lacks a feature; {CONDITIONS_REMEDY}") from None
+        if status in (408, 429) or status >= 500:
             raise StoreUnavailable(f"{failed}: the store answers {status} {code}") from None
-        raise JobError(f"{failed}: {error}; check `storage`") from None
+        raise StoreError(f"{failed}: {error}; check `storage`") from None
     except (boto_errors.NoCredentialsError, boto_errors.PartialCredentialsError):
-        raise JobError(f"{failed}: no credentials were found; {_CREDENTIALS}") from None
+        raise StoreError(f"{failed}: no credentials were found; {_CREDENTIALS}") from None
     except _DROPPED as error:
         raise StoreUnavailable(f"{failed}: {error}; check `storage.endpoint`") from None
     except boto_errors.BotoCoreError as error:
-        raise JobError(f"{failed}: {error}; check the URL and `storage`") from None
+        raise StoreError(f"{failed}: {error}; check the URL and `storage`") from None
 
 
 class S3Store(Store):
@@ -95,7 +99,7 @@ class S3Store(Store):
                 "s3", endpoint_url=storage.endpoint, region_name=storage.region, config=config
             )
         except (ValueError, boto_errors.BotoCoreError) as error:
-            raise JobError(f"cannot use S3: {error}; check `storage`") from None
+            raise StoreError(f"cannot use S3: {error}; check `storage`") from None
         # A child keeps the client, which is slow to build, but must not share its connections.
         os.register_at_fork(before=self._client.close)
 
@@ -163,7 +167,7 @@ class S3Store(Store):
                     Delete={"Objects": [{"Key": key} for key in batch], "Quiet": True},
                 )
             for error in answer.get("Errors", []):
-                raise JobError(f"cannot remove {folder}: {error.get('Code')}; {_CREDENTIALS}")
+                raise StoreError(f"cannot remove {folder}: {error.get('Code')}; {_CREDENTIALS}")
 
     def prune(self, folder: str) -> None:
         """S3 has no folders of its own."""
@@ -181,22 +185,23 @@ class S3Store(Store):
             # Someone may have completed this very upload before: the metadata tells.
             with contextlib.suppress(NotFound), _explained("read", upload.url):
                 metadata = self._client.head_object(**_locate(upload.url))["Metadata"]
-                if {name.lower(): text for name, text in metadata.items()}.get(
-                    "writer"
-                ) == upload.tags[0]:
+                lowered = {name.lower(): text for name, text in metadata.items()}
+                if lowered.get("writer") == upload.tags[0]:
                     return
             raise Conflict(f"{upload.url} is not the file that this run wrote") from None
 
-    def abort_uploads(self, folder: str) -> None:
+    def uploads(self, folder: str) -> Iterator[Upload]:
         place = _below(folder)
         with _explained("list the uploads in", folder):
-            pages = self._client.get_paginator("list_multipart_uploads").paginate(**place)
-            uploads = [upload for page in pages for upload in page.get("Uploads", [])]
-        for upload in uploads:
-            with contextlib.suppress(NotFound), _explained("abort an upload in", folder):
-                self._client.abort_multipart_upload(
-                    Bucket=place["Bucket"], Key=upload["Key"], UploadId=upload["UploadId"]
-                )
+            for page in self._client.get_paginator("list_multipart_uploads").paginate(**place):
+                for item in page.get("Uploads", []):
+                    yield Upload(
+                        f"s3://{place['Bucket']}/{item['Key']}", "", 0, item["UploadId"], []
+                    )
+
+    def abort(self, upload: Upload) -> None:
+        with contextlib.suppress(NotFound), _explained("abort the upload of", upload.url):
+            self._client.abort_multipart_upload(UploadId=upload.handle, **_locate(upload.url))
 
 
 def _complete(client: "S3Client", upload: Upload, options: dict[str, Any]) -> str:
@@ -250,7 +255,7 @@ class _S3Writer(Writer):
         self._pool.shutdown(cancel_futures=True)
         if self._upload_id is not None:
             # If this fails too, the coordinator aborts the upload when the run ends.
-            with contextlib.suppress(JobError), _explained("abort", self._url):
+            with contextlib.suppress(StoreError), _explained("abort", self._url):
                 self._client.abort_multipart_upload(UploadId=self._upload_id, **_locate(self._url))
             self._upload_id = None
         super().close()

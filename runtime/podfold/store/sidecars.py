@@ -7,7 +7,7 @@ import urllib.parse
 from http import HTTPStatus
 from typing import BinaryIO
 
-from podfold.errors import Conflict, JobError, NotFound, StoreUnavailable
+from podfold.errors import Conflict, NotFound, StoreError, StoreUnavailable
 from podfold.store.ranges import Body, ResumingRange, range_header
 
 TIMEOUT_SECONDS = 15
@@ -26,9 +26,11 @@ def open_sidecar(url: str, start: int, end: int | None, etag: str | None, token:
             return response, response.length or 0
         with response:
             problem = f"cannot read {url}: {response.read(2000).decode(errors='replace')}"
+        if response.status == HTTPStatus.UNAUTHORIZED:  # Another job's pod has the address now.
+            raise StoreUnavailable(problem)
         if response.status == HTTPStatus.PRECONDITION_FAILED:
             raise Conflict.changed(url)
-        raise (NotFound if response.status == HTTPStatus.NOT_FOUND else JobError)(problem)
+        raise (NotFound if response.status == HTTPStatus.NOT_FOUND else StoreError)(problem)
 
     if end is not None and end <= start:
         return io.BytesIO()

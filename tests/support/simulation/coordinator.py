@@ -122,7 +122,7 @@ class _FaultyStore:
 
     def _note_sweeps(self, method, url):
         world, run = self._coordinator.world, self._coordinator.job.run
-        if method == "abort_uploads":
+        if method == "uploads" and url == run.output_url:
             # Either a run's own clean-up, or its taking the output over from the other run.
             ending = self._coordinator.scheduler.closed
             world.swept |= {run.id} if ending else {"first", "second"} - {run.id}

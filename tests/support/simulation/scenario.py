@@ -170,4 +170,4 @@ def _check_remains(store, jobs, records, had_output):
         own = [url for url in store.files if "/_podfold/" in url]
         litter = [url for url in own if "/history/" not in url and "/logs/" not in url]
         assert not litter, f"scratch is left: {litter}"
-        assert not store.uploads, "uploads are left open"
+        assert not store.staged, "uploads are left open"

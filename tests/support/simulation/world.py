@@ -51,7 +51,7 @@ class MemoryStore(Store):
 
     def __init__(self):
         self.files = {}
-        self.uploads = {}
+        self.staged = {}
         self.on_change = lambda url: None
         self.serials = itertools.count()
 
@@ -97,16 +97,17 @@ class MemoryStore(Store):
     def publish(self, upload, *, replacing=None):
         if self._etag(upload.url) == upload.handle:
             return
-        if upload.handle not in self.uploads or self._etag(upload.url) != replacing:
+        if upload.handle not in self.staged or self._etag(upload.url) != replacing:
             raise Conflict(f"{upload.url} is not the file that this run wrote")
-        self.files[upload.url] = (self.uploads.pop(upload.handle), upload.handle)
+        self.files[upload.url] = (self.staged.pop(upload.handle)[1], upload.handle)
         self.on_change(upload.url)
 
-    def abort_uploads(self, folder, confirm=lambda: None):
-        handles = [*self.uploads]
-        confirm()
-        for handle in handles:
-            self.uploads.pop(handle, None)
+    def uploads(self, folder):
+        below = [each for each in self.staged.items() if each[1][0].startswith(f"{folder}/")]
+        return [Upload(url, "", 0, handle, []) for handle, (url, _) in below]
+
+    def abort(self, upload):
+        self.staged.pop(upload.handle, None)
 
 
 class _MemoryWriter(Writer):
@@ -119,7 +120,7 @@ class _MemoryWriter(Writer):
 
     def finish(self):
         handle = str(next(self._store.serials))
-        self._store.uploads[handle] = self._data
+        self._store.staged[handle] = (self._url, self._data)
         return Upload(self._url, self._attempt, len(self._data), handle, [])
 
     def save(self, *, durable):
