@@ -54,6 +54,8 @@ store:
   existingSecret: ""
   # A PersistentVolumeClaim for the data. Unset, the data goes when the pod does.
   existingClaim: ""
+  # More flags for `weed server`, such as -metricsPort=9324.
+  extraArgs: []
   resources:
     requests: { cpu: 100m, memory: 256Mi }
   nodeSelector: {}

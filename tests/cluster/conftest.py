@@ -1,35 +1,32 @@
-"""With PODFOLD_KEEP_CLUSTER=1, a running cluster is used as it is, and a new one stays up."""
-
 import os
-import uuid
 
 import pytest
 
 import workload
-from cluster import Cluster, Namespace, tool
+from cluster import new_namespace, running_cluster, tool
+
+
+def pytest_collection_modifyitems(items):
+    """The first test's time must not include the building of the images."""
+    for item in items:
+        if "cluster" in item.fixturenames:
+            item.add_marker(pytest.mark.timeout(func_only=True))
 
 
 @pytest.fixture(scope="session")
 def cluster():
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        pytest.skip("these tests share one cluster, and break it on purpose; run them without -n")
     check = tool("check", check=False)
     if check.returncode:
         pytest.skip(f"this machine cannot host the cluster: {check.stderr.strip()}")
-    cluster, keep = Cluster(), os.environ.get("PODFOLD_KEEP_CLUSTER")
-    try:
-        if not (keep and cluster.is_up()):
-            cluster.down()
-            cluster.up()
+    with running_cluster() as cluster:
         yield cluster
-    finally:
-        if not keep:
-            cluster.down()
 
 
 @pytest.fixture
 def namespace(cluster):
     """It enforces the `restricted` Pod Security Standard, and has the word count's input."""
-    namespace = Namespace(cluster, f"test-{uuid.uuid4().hex[:8]}")
-    namespace.create()
-    workload.upload(namespace)
-    yield namespace
-    cluster.kubectl("delete", "namespace", namespace.name, "--wait=false", "--ignore-not-found")
+    with new_namespace(cluster) as namespace:
+        workload.upload(namespace)
+        yield namespace

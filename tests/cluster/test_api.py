@@ -64,9 +64,7 @@ def test_the_operator_may_not(cluster, request_):
 
 
 def test_the_operator_serves_metrics_and_logs_json(cluster):
-    ip = cluster.system_pod("operator")["status"]["podIP"]
-    metrics = cluster.run("curl", "-sf", "--noproxy", "*", f"http://{ip}:8080/metrics").stdout
-    assert 'podfold_jobs{phase="Failed"}' in metrics
+    assert 'podfold_jobs{phase="Failed"}' in cluster.metrics("operator", 8080)
     lines = cluster.kubectl("logs", "-n", SYSTEM, "deployment/podfold-operator").splitlines()
     assert lines
     assert all(json.loads(line).keys() >= {"severity", "message"} for line in lines)

@@ -6,6 +6,7 @@ import json
 import os
 import subprocess
 import time
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cached_property
@@ -29,6 +30,7 @@ VALUES = {
         "enabled": True,
         "image": {"repository": "localhost/seaweedfs", "tag": "test", "pullPolicy": "Never"},
         "nodeSelector": SAFE_NODE,
+        "extraArgs": ["-metricsIp=0.0.0.0", "-metricsPort=9324"],
     },
 }
 
@@ -108,6 +110,11 @@ class Cluster:
         kill = ["ctr", "-n", "k8s.io", "task", "kill", "--all", "--signal", signal, task]
         tool("on", pod["spec"]["nodeName"], *kill)
 
+    def metrics(self, component, port):
+        """What the operator or the store offers to Prometheus."""
+        url = f"http://{self.system_pod(component)['status']['podIP']}:{port}/metrics"
+        return self.run("curl", "-sSf", "--noproxy", "*", url).stdout
+
     def disk(self, node):
         """The folder that a node sees as /mnt."""
         return Path(tool("disk", node).stdout.strip())
@@ -168,6 +175,30 @@ class Cluster:
 
     def uploads(self, prefix):
         return self.s3("list_multipart_uploads", Prefix=prefix).get("Uploads", [])
+
+
+@contextmanager
+def running_cluster():
+    """With PODFOLD_KEEP_CLUSTER=1, a running cluster is used as it is, and a new one stays up."""
+    cluster, keep = Cluster(), os.environ.get("PODFOLD_KEEP_CLUSTER")
+    try:
+        if not (keep and cluster.is_up()):
+            cluster.down()
+            cluster.up()
+        yield cluster
+    finally:
+        if not keep:
+            cluster.down()
+
+
+@contextmanager
+def new_namespace(cluster, pod_security="restricted"):
+    namespace = Namespace(cluster, f"test-{uuid.uuid4().hex[:8]}")
+    namespace.create(pod_security)
+    try:
+        yield namespace
+    finally:
+        cluster.kubectl("delete", "namespace", namespace.name, "--wait=false", "--ignore-not-found")
 
 
 class Namespace:

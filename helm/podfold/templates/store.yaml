@@ -52,6 +52,9 @@ spec:
             - -master.volumeSizeLimitMB=1024
             - -volume.max=1000
             - -volume.preStopSeconds=0
+            {{- range .Values.store.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
           envFrom:
             - secretRef: { name: {{ include "podfold.storeSecret" . | quote }} }
           ports:
