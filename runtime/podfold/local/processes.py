@@ -7,7 +7,6 @@ import secrets
 import signal
 import socket
 import sys
-import tempfile
 import threading
 import time
 import traceback
@@ -17,13 +16,13 @@ from dataclasses import dataclass, field
 import msgspec
 
 from podfold.coordinator import Superseded, serve
+from podfold.local.disk import work_folder
 from podfold.protocol.pods import Outcome, Poll, Status, Stop
 from podfold.protocol.run import Pod, Run
 from podfold.store.routing import prepare_store
 from podfold.worker import work
 
 TASK_MEMORY_BYTES = 1 << 30
-WORKER_NAME = "local-worker"
 MOST_WORKER_RESTARTS = 10
 INTERRUPTED = Stop("Interrupted", "interrupted; nothing was left behind", keep_history=False)
 
@@ -31,8 +30,15 @@ INTERRUPTED = Stop("Interrupted", "interrupted; nothing was left behind", keep_h
 def run_locally(run: Run, watch: Callable[[Status], None]) -> Outcome:
     """Run to the end, showing `watch` each status. Call it from a process with no other thread."""
     prepare_store(run)
+    try:
+        return _supervise(run, watch)
+    except KeyboardInterrupt:
+        return Outcome(False, "interrupted twice; run it again to go on", "Interrupted")
+
+
+def _supervise(run: Run, watch: Callable[[Status], None]) -> Outcome:
     with contextlib.ExitStack() as stack:
-        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="podfold-"))
+        folder = stack.enter_context(work_folder())
         signals = stack.enter_context(_caught(signal.SIGINT, signal.SIGTERM, signal.SIGHUP))
         processes = stack.enter_context(contextlib.closing(_Processes()))
         listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
@@ -41,7 +47,7 @@ def run_locally(run: Run, watch: Callable[[Status], None]) -> Outcome:
         listener.close()
         if run.spec.shuffle.mode == "Sidecar":
             pod = _start_sidecar(run, pod, processes)
-        worker = processes.start(lambda: work(run, pod))
+        worker = processes.start(lambda: work(run, pod), signal.SIGTERM)
         client = stack.enter_context(
             contextlib.closing(http.client.HTTPConnection(pod.coordinator))
         )
@@ -51,17 +57,16 @@ def run_locally(run: Run, watch: Callable[[Status], None]) -> Outcome:
             try:
                 if (stop := _reason_to_stop(run, elapsed, bool(signals), restarts)) is not None:
                     _post(client, pod, "/stop", stop)
-                poll = Poll([WORKER_NAME], {"mapper": 1, "reducer": 1})
+                poll = Poll([pod.name], {"mapper": 1, "reducer": 1})
                 status = msgspec.json.decode(_post(client, pod, "/status", poll), type=Status)
             except (OSError, http.client.HTTPException):
                 return _without_coordinator(processes.wait(coordinator))
             watch(status)
             if status.outcome is not None:
                 return status.outcome
-            if len(signals) > 1:
-                return Outcome(False, "interrupted twice; run it again to go on", "Interrupted")
             if processes.has_failed(worker):
-                worker, restarts = processes.start(lambda: work(run, pod)), restarts + 1
+                worker = processes.start(lambda: work(run, pod), signal.SIGTERM)
+                restarts += 1
             # The end of a short job should not wait for the next poll.
             time.sleep(min(0.1, 0.005 + elapsed / 100))
 
@@ -87,7 +92,7 @@ def _pod(run: Run, folder: str, listener: socket.socket) -> Pod:
     machine_bytes = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     return Pod(
         token=secrets.token_hex(16),
-        name=WORKER_NAME,
+        name=f"local-{os.getpid()}",  # A resumed run must know the old sidecar for gone.
         node=socket.gethostname(),
         ip="127.0.0.1",
         work_folder=folder,
@@ -113,10 +118,16 @@ def _post(client: http.client.HTTPConnection, pod: Pod, path: str, message: obje
 
 @contextlib.contextmanager
 def _caught(*signals: signal.Signals) -> Iterator[list[int]]:
-    """The signals that have come. One that is being ignored, as under nohup, stays ignored."""
+    """The first signal is noted, and a second interrupts. One that nohup ignores stays ignored."""
     caught: list[int] = []
+
+    def catch(number: int, _: object) -> None:
+        caught.append(number)
+        if len(caught) == 2:
+            raise KeyboardInterrupt
+
     before = {
-        each: signal.signal(each, lambda number, _: caught.append(number))
+        each: signal.signal(each, catch)
         for each in signals
         if signal.getsignal(each) != signal.SIG_IGN or each == signal.SIGINT
     }
@@ -131,13 +142,14 @@ def _caught(*signals: signal.Signals) -> Iterator[list[int]]:
 class _Processes:
     """Forked children that end with this process, even if it is killed."""
 
-    _pids: set[int] = field(default_factory=set)
+    _endings: dict[int, signal.Signals] = field(default_factory=dict)  # by process ID
     _lifeline: tuple[int, int] = field(default_factory=os.pipe)
 
-    def start(self, main: Callable[[], object]) -> int:
+    def start(self, main: Callable[[], object], ending: signal.Signals = signal.SIGKILL) -> int:
+        """A child with children of its own needs an `ending` that lets it end them first."""
         sys.stdout.flush()
         if pid := os.fork():
-            self._pids.add(pid)
+            self._endings[pid] = ending
             return pid
         exit_code = 1
         try:
@@ -147,7 +159,7 @@ class _Processes:
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
             os.dup2(2, 1)
             os.close(self._lifeline[1])
-            threading.Thread(target=self._follow_parent, daemon=True).start()
+            threading.Thread(target=self._follow_parent, args=(ending,), daemon=True).start()
             main()
             exit_code = 0
         except Superseded as reason:
@@ -157,24 +169,25 @@ class _Processes:
         finally:
             os._exit(exit_code)
 
-    def _follow_parent(self) -> None:
+    def _follow_parent(self, ending: signal.Signals) -> None:
         os.read(self._lifeline[0], 1)
-        os._exit(1)
+        signal.pthread_kill(threading.main_thread().ident or 0, ending)
 
     def has_failed(self, pid: int) -> bool:
-        if pid not in self._pids:
+        if pid not in self._endings:
             return False
         ended, status = os.waitpid(pid, os.WNOHANG)
-        self._pids.discard(ended)
+        self._endings.pop(ended, None)
         return status != 0
 
     def wait(self, pid: int) -> int:
-        self._pids.discard(pid)
+        del self._endings[pid]
         return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
 
     def close(self) -> None:
+        for pid, ending in self._endings.items():
+            os.kill(pid, ending)
+        for pid in list(self._endings):
+            self.wait(pid)
         for end in self._lifeline:
             os.close(end)
-        for pid in list(self._pids):
-            os.kill(pid, signal.SIGKILL)
-            self.wait(pid)

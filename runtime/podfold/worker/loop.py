@@ -29,6 +29,7 @@ def work(run: Run, pod: Pod) -> None:
         while not worker.dismissed:
             worker.turn()
     finally:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
         worker.close()
 
 

@@ -1,0 +1,134 @@
+"""Write made-up input for the examples into a folder: the same records on every run."""
+
+import argparse
+import gzip
+import json
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+from pathlib import Path
+from random import Random
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+START = datetime(2025, 3, 1)
+VERBS = "walk talk jump paint count sort join read fold load print build watch open plant".split()
+WORDS = [
+    *"the a of and to in river stone café mill harbour winter garden letter".split(),
+    *(verb + ending for ending in ("", "s", "ed", "ing") for verb in VERBS),
+]
+URLS = ["/", "/cart", "/search?q=a,b", "/login", "/help/café", "/checkout"]
+
+
+def skewed(random: Random, count: int) -> int:
+    """A number below `count`; small ones are far more common, as in most real data."""
+    return int(count ** random.random()) - 1
+
+
+def write(path: Path, lines: Iterable[str]) -> None:
+    data = "".join(f"{line}\n" for line in lines).encode()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(gzip.compress(data, mtime=0) if path.suffix == ".gz" else data)
+
+
+def books(folder: Path, random: Random, size: int) -> None:
+    for number in range(5):
+        words = WORDS[:14] + random.sample(WORDS[14:], 20)
+        lines = (
+            " ".join(words[skewed(random, len(words))] for _ in range(random.randrange(12)))
+            for _ in range(size // 20)
+        )
+        write(folder / f"book {number + 1}.txt", lines)
+
+
+def logs(folder: Path, random: Random, size: int) -> None:
+    for server in range(4):
+        rows = []
+        for second in range(size // 4):
+            time, page = START + timedelta(seconds=second), random.randrange(len(URLS))
+            milliseconds = random.lognormvariate(3 + page / 4, 0.6)
+            rows.append(f'{time.isoformat()},"{URLS[page]}",200,{milliseconds:.1f}')
+        for bad in ("2025-03-01T00:00:00,/cart,504,n/a", "2025-03-01T00:00:00,/lo"):
+            rows.insert(random.randrange(len(rows)), bad)
+        write(folder / f"server-{server}.csv", ["time,url,status,ms", *rows])
+
+
+def clicks(folder: Path, random: Random, size: int) -> None:
+    def click() -> str:
+        user = "crawler" if random.random() < 0.5 else f"u{skewed(random, 500):03d}"
+        time = START + timedelta(seconds=random.randrange(10 * size))
+        return json.dumps({"user": user, "time": time.isoformat(), "url": random.choice(URLS)})
+
+    for server in range(4):
+        write(folder / f"server-{server}.jsonl", (click() for _ in range(size // 4)))
+
+
+def searches(folder: Path, random: Random, size: int) -> None:
+    def search() -> str:
+        return "weather" if random.random() < 0.6 else " ".join(random.choices(WORDS, k=3))
+
+    for day in range(4):
+        write(folder / f"day-{day}.txt", (search() for _ in range(size // 4)))
+
+
+def users(folder: Path, random: Random, size: int) -> None:
+    countries = ["BR", "DE", "IN", "JP", "NA", "NO"]
+    rows = (f"{user:06d},{random.choice(countries)}" for user in range(size // 10))
+    write(folder / "users.csv", ["user,country", *rows])
+
+
+def events(folder: Path, random: Random, size: int) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for day in range(4):
+        rows = [
+            {
+                "id": number,
+                "user": f"{skewed(random, size // 8):06d}",  # some are not among the users
+                "cents": random.randrange(10_000),
+                "url": random.choice(URLS),
+            }
+            for number in range(day, size, 4)
+        ]
+        pq.write_table(pa.Table.from_pylist(rows), folder / f"day-{day}.parquet")
+
+
+def readings(folder: Path, random: Random, size: int) -> None:
+    def reading(sensor: int, minute: int) -> str:
+        return json.dumps(
+            {
+                "sensor": random.choice(["s-{}", "S-{}", " s-{} "]).format(sensor),
+                "time": (START + timedelta(minutes=minute)).isoformat(),
+                "value": random.choice([None, random.randrange(90), random.randrange(900) / 10]),
+                "unit": random.choice("CF"),
+            }
+        )
+
+    for number in range(size // 20):
+        hour, sensor = divmod(number, 100)
+        lines = (reading(sensor, 60 * hour + minute) for minute in range(0, 60, 6))
+        write(folder / f"hour-{hour:02d}" / f"{sensor}.jsonl.gz", lines)
+
+
+def links(folder: Path, random: Random, size: int) -> None:
+    pages = size // 20
+    lines = (
+        f"p{page} p{skewed(random, pages)}"
+        for page in range(pages)
+        for _ in range(random.randint(1, 8))
+    )
+    write(folder / "links.txt", lines)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--size", type=int, default=100_000, help="records in the larger inputs")
+    options = parser.parse_args()
+    if options.size < 100:
+        parser.error("--size must be at least 100")
+    for dataset in (books, logs, clicks, searches, users, events, readings, links):
+        dataset(options.folder / dataset.__name__, Random(dataset.__name__), options.size)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,154 @@
+"""The examples, their data, and their right answers, which are worked out without podfold."""
+
+import bisect
+import collections
+import importlib.metadata
+import json
+import re
+import statistics
+import subprocess
+import sys
+from pathlib import Path
+
+import duckdb
+import pytest
+import snowballstemmer
+import yaml
+
+from wheels import write_wheel
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+def generate(folder, size):
+    command = [sys.executable, EXAMPLES / "generate.py", folder, f"--size={size}"]
+    subprocess.run(command, check=True)
+    return folder
+
+
+def manifest_of(example):
+    return yaml.safe_load((EXAMPLES / example).read_text())
+
+
+def stemmer_wheel(folder):
+    """The installed library as a wheel again, so that pip needs no index."""
+    package = Path(snowballstemmer.__file__).parent
+    files = {f"snowballstemmer/{path.name}": path.read_text() for path in package.glob("*.py")}
+    return write_wheel(folder, package.name, importlib.metadata.version(package.name), files)
+
+
+def lines_of(folder, pattern="*"):
+    return [line for path in sorted(folder.glob(pattern)) for line in path.read_text().splitlines()]
+
+
+def success_of(output):
+    return json.loads((output / "_SUCCESS").read_text())
+
+
+def rows(query):
+    return duckdb.sql(query).fetchall()
+
+
+def word_pairs(data, output):
+    counts = collections.Counter()
+    for words in map(str.split, lines_of(data / "books")):
+        counts.update(f"{words[i]} {words[i + 1]}" for i in range(len(words) - 1))
+    ranked = sorted(counts, key=lambda pair: (counts[pair], pair), reverse=True)
+    assert len(ranked) > 100
+    assert lines_of(output, "part-*") == [f"{pair}\t{counts[pair]}" for pair in ranked[:100]]
+
+
+def latency(data, output):
+    logs = f"read_csv('{data}/logs/*', types={{'ms': 'double'}}, delim=',', ignore_errors=true)"
+    expected = dict(rows(f"select url, list(ms order by ms) from {logs} group by url"))
+    found = rows(f"select url, requests, mean_ms, p99_ms from '{output}/part-*.csv'")
+    assert sorted(url for url, *_ in found) == sorted(expected)
+    for url, requests, mean, p99 in found:
+        assert requests == len(expected[url])
+        assert mean == pytest.approx(statistics.fmean(expected[url]))
+        assert bisect.bisect(expected[url], p99) / requests == pytest.approx(0.99, abs=0.005)
+    assert success_of(output)["counters"]["badRecords"] == 8
+
+
+def visits(data, output):
+    expected = rows(f"""
+        with clicks as (select "user", time::timestamp as time from '{data}/clicks/*.jsonl'),
+        gaps as (
+            select *, time - lag(time) over (partition by "user" order by time) as gap from clicks
+        ),
+        numbered as (
+            select *, count(*) filter (gap > interval 30 minutes)
+                over (partition by "user" order by time) as visit
+            from gaps
+        )
+        select "user", min(time), max(time), count(*) from numbered
+        group by "user", visit order by all
+    """)
+    columns = '"user", start::timestamp, "end"::timestamp, clicks'
+    assert rows(f"select {columns} from '{output}/part-*.jsonl' order by all") == expected
+
+
+def distinct_sort(data, output):
+    expected = sorted(set(lines_of(data / "searches")))
+    assert lines_of(output, "part-*") == expected
+    sizes = [len(path.read_text().splitlines()) for path in output.glob("part-*")]
+    assert sizes == pytest.approx([len(expected) / 4] * 4, rel=0.1)
+
+
+def join(data, output):
+    expected = rows(f"""
+        select id, "user", cents, coalesce(country, 'unknown') from '{data}/events/*.parquet'
+        left join read_csv('{data}/users/users.csv', all_varchar=true, header=true) using ("user")
+        order by id
+    """)
+    assert {"unknown", "NA"} <= {country for *_, country in expected}
+    assert rows(f"from '{output}/part-*.parquet' order by id") == expected
+
+
+def cleanup(data, output):
+    readings = f"read_json('{data}/readings/*/*.jsonl.gz')"
+    expected = rows(f"""
+        select lower(trim(sensor)), time::timestamp, if(unit = 'F', (value - 32) / 1.8, value)
+        from {readings} where value is not null order by all
+    """)
+    assert rows(f"from '{output}/part-*.parquet' order by all") == expected
+    success = success_of(output)
+    [(dropped,)] = rows(f"select count(*) from {readings} where value is null")
+    assert success["userCounters"] == {"readings without a value": dropped}
+    assert success["counters"]["reduceShuffleBytes"] == 0
+    assert len(success["files"]) <= 20
+
+
+def inverted_index(data, output):
+    stemmer, expected = snowballstemmer.stemmer("english"), collections.defaultdict(list)
+    for path in sorted((data / "books").iterdir()):
+        for term in set(stemmer.stemWords(set(re.split(r"\W+", path.read_text())) - {""})):
+            expected[term].append(path.name)
+    assert len({tuple(names) for names in expected.values()}) > 1
+    assert rows(f"from '{output}/part-*.jsonl' order by term") == sorted(expected.items())
+
+
+def pagerank(data, output):
+    links = {tuple(line.split()) for line in lines_of(data / "links")}
+    degrees = collections.Counter(source for source, _ in links)
+    ranks = dict.fromkeys(degrees, 1.0)
+    for _ in range(3):
+        before, ranks = ranks, dict.fromkeys(degrees, 0.15)
+        for source, target in links:
+            ranks[target] += 0.85 * before[source] / degrees[source]
+    found = [line.split("\t") for line in lines_of(output, "part-*")]
+    assert len(found) == len(ranks)
+    assert {page: float(rank) for page, rank in found} == pytest.approx(ranks)
+
+
+CHECKS = {
+    "word-pairs/job.yaml": word_pairs,
+    "latency/job.yaml": latency,
+    "visits/job.yaml": visits,
+    "distinct-sort/job.yaml": distinct_sort,
+    "join/side-file.yaml": join,
+    "join/job.yaml": join,
+    "cleanup/job.yaml": cleanup,
+    "inverted-index/job.yaml": inverted_index,
+    "pagerank/job.yaml": pagerank,
+}
