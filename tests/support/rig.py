@@ -68,13 +68,13 @@ class Process:
         with suppress(ChildProcessError):
             return bool(os.waitid(os.P_PID, self.pid, os.WSTOPPED | os.WNOHANG | os.WNOWAIT))
 
-    def signal(self, number):
+    def send(self, number):
         if not self.ended:
             os.kill(self.pid, number)
 
     def end(self, number=signal.SIGKILL):
-        self.signal(number)
-        self.signal(signal.SIGCONT)
+        self.send(number)
+        self.send(signal.SIGCONT)
         self._process.join()
 
 
@@ -139,7 +139,7 @@ class Rig:
     def __init__(self, site, spec, name, patches=()):
         self.run = Run(name, name, msgspec.convert(spec, JobSpec))
         self._folder = site.folder / name
-        self._patches = [*QUICK, *patches]
+        self.patches = [*QUICK, *patches]
         self._serials = itertools.count()
         self._processes = []
         self._ended = []
@@ -152,7 +152,7 @@ class Rig:
         return Pod(TOKEN, name, name, "127.0.0.1", str(self._folder / name), **settings)
 
     def _start(self, main, fault=None):
-        self._processes.append(Process(main, self._patches + (fault.patches() if fault else [])))
+        self._processes.append(Process(main, self.patches + (fault.patches() if fault else [])))
         return self._processes[-1]
 
     def start_coordinator(self, fault=None):
@@ -168,7 +168,9 @@ class Rig:
         if self.run.spec.shuffle.mode == "Sidecar":
             with socket.create_server(("127.0.0.1", 0)) as listener:
                 pod = msgspec.structs.replace(pod, sidecar_port=listener.getsockname()[1])
-                self.sidecars[pod.name] = self._start(lambda: Sidecar(self.run, pod).serve(listener))
+                self.sidecars[pod.name] = self._start(
+                    lambda: Sidecar(self.run, pod).serve(listener)
+                )
         self.workers[pod.name] = self._start(lambda: work(self.run, pod), fault)
         return pod.name
 

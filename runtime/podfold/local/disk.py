@@ -21,6 +21,6 @@ def work_folder() -> Iterator[str]:
         tempfile.TemporaryDirectory(prefix=PREFIX) as folder,
         Path(folder, "new").open("w") as lock,
     ):
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            Path(folder, "new").rename(Path(folder, "lock"))  # Others never see it unlocked.
-            yield folder
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        Path(folder, "new").rename(Path(folder, "lock"))  # Others never see it unlocked.
+        yield folder

@@ -1,0 +1,104 @@
+"""`podfold run`, killed and interrupted."""
+
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from jobs import PODFOLD, write_manifest
+from probe_job import FILES, Site, until
+
+pytestmark = pytest.mark.slow
+
+HELD_IN_A_REDUCER = "def reducing(key): wait_for('go')\n"
+
+
+@pytest.fixture
+def site(folder_url, tmp_path):
+    return Site(folder_url, tmp_path)
+
+
+@pytest.fixture
+def start(site, tmp_path):
+    """Starts `podfold run` in a session and a temporary folder of its own."""
+    started = []
+    (tmp_path / "tmp").mkdir()
+
+    def start(**spec):
+        manifest = write_manifest(tmp_path / "job", **site.spec(HELD_IN_A_REDUCER, **spec))
+        process = subprocess.Popen(
+            [*PODFOLD, "run", manifest],
+            env=os.environ | {"TMPDIR": str(tmp_path / "tmp")},
+            start_new_session=True,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+        started.append(process)
+        return process
+
+    yield start
+    for process in started:
+        process.kill()
+        process.communicate()
+
+
+def survivors(process):
+    """The live processes in its session."""
+    found = []
+    for path in Path("/proc").glob("[0-9]*/stat"):
+        try:
+            state, _, _, session = path.read_text().rpartition(") ")[2].split()[:4]
+        except OSError:
+            continue
+        if int(session) == process.pid and state != "Z":
+            found.append(path)
+    return found
+
+
+def kill_after_the_maps(site, process):
+    until(lambda: site.count("awaiting-go") and site.journaled("bundle"))
+    process.kill()
+    process.wait()
+    until(lambda: not survivors(process))
+    site.allow("go")
+
+
+@pytest.mark.parametrize(("mode", "maps"), [("ObjectStore", 1), ("Sidecar", 2)])
+def test_a_killed_run_goes_on_from_what_is_in_the_store(site, start, tmp_path, mode, maps):
+    kill_after_the_maps(site, start(mode=mode))
+    assert start(mode=mode).wait() == 0
+    site.assert_exact()
+    assert site.maps() == dict.fromkeys(FILES, maps)
+    assert os.listdir(tmp_path / "tmp") == []
+
+
+def test_a_killed_run_is_not_resumed_by_other_code(site, start):
+    kill_after_the_maps(site, start())
+    assert start(tag="other").wait() == 0
+    site.assert_exact("other")
+    assert site.maps() == dict.fromkeys(FILES, 2)
+
+
+def test_a_second_run_is_refused_while_the_first_lives(site, start):
+    first = start()
+    until(lambda: site.count("awaiting-go"))
+    assert "is writing to" in start().communicate()[1]
+    site.allow("go")
+    assert first.wait() == 0
+    site.assert_exact()
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_run_leaves_nothing(site, start, tmp_path, number):
+    process = start()
+    until(lambda: site.count("awaiting-go"))
+    os.killpg(process.pid, number)  # as a terminal does
+    assert "Traceback" not in process.communicate()[1]
+    assert process.returncode == 130
+    assert survivors(process) == []
+    assert site.files() == {}
+    assert site.litter() == []
+    assert os.listdir(tmp_path / "tmp") == []
