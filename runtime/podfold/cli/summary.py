@@ -31,6 +31,13 @@ class Summary(msgspec.Struct, frozen=True, rename="camel", kw_only=True):
     def exit_code(self) -> int:
         return {"Succeeded": exits.DONE, "Failed": exits.FAILED}.get(self.phase, exits.UNFINISHED)
 
+    def as_json(self) -> dict[str, object]:
+        fields: dict[str, object] = msgspec.to_builtins(self)
+        if self.progress:  # Its own encoding leaves out the zeros.
+            names = msgspec.structs.fields(Progress)
+            fields["progress"] = {n.encode_name: getattr(self.progress, n.name) for n in names}
+        return fields | {"advice": advice(self.counters) if self.phase == "Succeeded" else []}
+
 
 def of_outcome(outcome: Outcome, *, name: str, run: str, output: str, seconds: float) -> Summary:
     return Summary(
@@ -69,11 +76,7 @@ def print_json(value: object) -> None:
 
 def print_summary(summary: Summary, options: argparse.Namespace) -> None:
     if options.print_as == "json":
-        fields = msgspec.to_builtins(summary) | {"advice": _advice(summary)}
-        if summary.progress:  # Its own encoding leaves out the zeros.
-            names = msgspec.structs.fields(Progress)
-            fields["progress"] = {n.encode_name: getattr(summary.progress, n.name) for n in names}
-        print_json(fields)
+        print_json(summary.as_json())
     else:
         show(format_summary(summary))
 
@@ -109,10 +112,6 @@ def task_counts(progress: Progress) -> list[str]:
         f"reduces {progress.reduces_done}/{progress.reduces}": progress.reduces,
     }
     return [text for text, shown in counts.items() if shown]
-
-
-def _advice(summary: Summary) -> list[str]:
-    return advice(summary.counters) if summary.phase == "Succeeded" else []
 
 
 def _in_funnel(counter: str) -> bool:

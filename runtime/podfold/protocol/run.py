@@ -18,6 +18,9 @@ CONFIG_MAP_FOLDER = "/podfold/code"
 PVC_FOLDER = "/podfold/pvc"  # pvc://CLAIM/path is PVC_FOLDER/CLAIM/path
 NODE_FOLDER = "/podfold/node"  # node:///path is NODE_FOLDER/path
 
+# In a ConfigMap, which has no folders: the Python packages that `podfold submit` brought along.
+PACKAGES_ARCHIVE = "podfold-packages.zip"
+
 Role = Literal["mapper", "reducer"]
 
 

@@ -84,7 +84,8 @@ def _explained(action: str, url: str) -> Iterator[None]:
 
 
 class S3Store(Store):
-    def __init__(self, storage: Storage) -> None:
+    def __init__(self, storage: Storage, session: boto3.Session | None = None) -> None:
+        """Without a `session`, the credentials are this process's own."""
         config = botocore.config.Config(
             connect_timeout=5,
             read_timeout=20,
@@ -95,7 +96,7 @@ class S3Store(Store):
             response_checksum_validation="when_required",
         )
         try:
-            self._client: S3Client = boto3.Session().client(
+            self._client: S3Client = (session or boto3.Session()).client(
                 "s3", endpoint_url=storage.endpoint, region_name=storage.region, config=config
             )
         except (ValueError, boto_errors.BotoCoreError) as error:

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from podfold.errors import Conflict, ManifestError, UserCodeError
-from podfold.protocol.run import CONFIG_MAP_FOLDER, Pod, Run
+from podfold.protocol.run import CONFIG_MAP_FOLDER, PACKAGES_ARCHIVE, Pod, Run
 from podfold.store import Store
 from podfold.store.routing import local_path
 from podfold.tasks.folders import Folders
@@ -32,7 +32,7 @@ def enter(run: Run, pod: Pod) -> None:
         installed = str(_install(run, pod))
         sys.path.insert(0, installed)
         site.addsitedir(installed)
-    sys.path.insert(0, str(folder))
+    sys.path[:0] = [str(folder), *map(str, folder.glob(PACKAGES_ARCHIVE))]
     importlib.invalidate_caches()
 
 

@@ -1,0 +1,81 @@
+"""MapReduceJobs on a cluster: reading one, and following it to its end."""
+
+import argparse
+import time
+
+import msgspec
+
+from podfold.cli import exits
+from podfold.cli.cluster import Absent, Cluster, Denied, Json
+from podfold.cli.progress import showing_progress
+from podfold.cli.summary import Summary, of_status, print_ending
+from podfold.cli.terminal import say
+from podfold.errors import JobError
+from podfold.protocol.pods import Progress
+from podfold.spec import GROUP, PLURAL, VERSION
+from podfold.spec.status import JobStatus
+
+POLL_SECONDS = 0.5
+OUTAGE_SECONDS = 60  # for which following outlasts an API server that does not answer
+UNNOTICED_SECONDS = 15
+
+
+def job_path(cluster: Cluster, name: str = "") -> str:
+    return cluster.path(PLURAL, name, api=f"/apis/{GROUP}/{VERSION}")
+
+
+def read_job(cluster: Cluster, name: str) -> Json:
+    try:
+        return cluster.get(job_path(cluster, name))
+    except Absent:
+        raise Absent(
+            f"there is no job {name} in the namespace {cluster.namespace}; `kubectl get mrj -A` "
+            f"lists the jobs, and an output folder is named with a slash, as in ./{name}"
+        ) from None
+
+
+def current_status(job: Json) -> JobStatus:
+    """Empty while the status still speaks of an earlier spec."""
+    status = msgspec.convert(job.get("status", {}), JobStatus)
+    return status if status.observed_generation == job["metadata"]["generation"] else JobStatus()
+
+
+def summarize(job: Json) -> Summary:
+    metadata = job["metadata"]
+    return of_status(current_status(job), name=metadata["name"], namespace=metadata["namespace"])
+
+
+def follow(cluster: Cluster, job: Json, options: argparse.Namespace) -> int:
+    """Show a job's progress until it ends, and then its result. Returns the exit code."""
+    name = f"{job['metadata']['name']} -n {cluster.namespace}"
+    try:
+        job = _wait(cluster, job)
+    except KeyboardInterrupt:
+        say(f"The job goes on. `podfold status {name}` shows it, and")
+        say(f"`kubectl delete mrj {name}` stops it.")
+        return exits.INTERRUPTED
+    summary = summarize(job)
+    print_ending(summary, options)
+    return summary.exit_code
+
+
+def _wait(cluster: Cluster, job: Json) -> Json:
+    name, uid = job["metadata"]["name"], job["metadata"]["uid"]
+    started = answered = time.monotonic()
+    with showing_progress(log_phases=True) as show_progress:
+        while (summary := summarize(job)).exit_code == exits.UNFINISHED:
+            message = summary.message
+            if current_status(job).phase is None and answered - started > UNNOTICED_SECONDS:
+                message = "no operator has seen the job; is it up, and serving this namespace?"
+            show_progress(summary.phase, summary.progress or Progress(), message)
+            time.sleep(POLL_SECONDS)
+            try:
+                found = cluster.find(job_path(cluster, name))
+            except exits.Unreachable as error:
+                if isinstance(error, Denied) or time.monotonic() - answered > OUTAGE_SECONDS:
+                    raise
+                continue
+            if found is None or found["metadata"]["uid"] != uid:
+                raise JobError(f"the job {name} was deleted before it ended")
+            job, answered = found, time.monotonic()
+    return job

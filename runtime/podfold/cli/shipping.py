@@ -1,0 +1,143 @@
+"""A job's local code, and the ConfigMap that takes it to the cluster."""
+
+import ast
+import base64
+import hashlib
+import io
+import json
+import os
+import re
+import shlex
+import zipfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from podfold.cli.cluster import Json
+from podfold.cli.terminal import size
+from podfold.errors import ManifestError
+from podfold.protocol.run import PACKAGES_ARCHIVE
+from podfold.spec import JobSpec
+
+MAX_BYTES = 1 << 20  # of a ConfigMap
+
+
+def local_files(spec: JobSpec, folder: Path, included: Iterable[Path] = ()) -> dict[str, Path]:
+    """The files and packages beside the manifest that the job names or imports, by name.
+
+    Other neighbours stay at home: they may be large or private, and an edit would start a run.
+    """
+    found: dict[str, Path] = {}
+    waiting = [*included, *_named_files(spec, folder), *_modules(_imports(spec.code or ""), folder)]
+    waiting += _modules([spec.module or ""], folder)
+    while waiting:
+        path = Path(os.path.abspath(waiting.pop()))
+        if path.name not in found:
+            found[path.name] = path
+            for source in _members(path):
+                if source.suffix == ".py" and source.is_file():
+                    waiting += _modules(_imports(_read(source)), folder)
+        elif found[path.name] != path:
+            raise ManifestError(f"{path} and {found[path.name]} have one name; rename one")
+    return dict(sorted(found.items()))
+
+
+def _named_files(spec: JobSpec, folder: Path) -> Iterator[Path]:
+    """Wheels in `requirements`, and scripts in Streaming's commands."""
+    words, streaming = list(spec.requirements), spec.streaming
+    for command in (streaming.mapper, streaming.combiner, streaming.reducer) if streaming else ():
+        with suppress(ValueError):  # The job itself will say what is wrong with the command.
+            words += shlex.split(command or "")
+    for word in map(os.path.normpath, words):
+        if os.path.isabs(word) or not os.path.isfile(folder / word):
+            continue
+        if "/" in word:
+            raise ManifestError(
+                f"{word} cannot go to the cluster, where the working directory has no folders; "
+                "move it beside the manifest, or put it in the image"
+            )
+        yield folder / word
+
+
+def _imports(source: str | bytes) -> Iterator[str]:
+    with suppress(SyntaxError, ValueError):  # The job will report it, with its place.
+        for node in ast.walk(ast.parse(source)):
+            if isinstance(node, ast.Import):
+                yield from (alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom) and not node.level:
+                yield node.module or ""
+
+
+def _modules(names: Iterable[str], folder: Path) -> Iterator[Path]:
+    for top in {name.partition(".")[0] for name in names} - {"", "podfold"}:
+        package, module = folder / top, folder / f"{top}.py"
+        if os.path.isfile(module) and not os.path.isfile(package / "__init__.py"):
+            yield module
+        elif os.path.isdir(package) and _members(package):
+            yield package
+
+
+def _members(path: Path) -> list[Path]:
+    return sorted(path.rglob("*.py")) if path.is_dir() else [path]
+
+
+def _read(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise ManifestError(f"cannot read {path}: {error.strerror}") from None
+
+
+def contents(files: Mapping[str, Path]) -> dict[str, bytes]:
+    """A ConfigMap has no folders, so packages travel in one archive."""
+    packages = {name: path for name, path in files.items() if path.is_dir()}
+    found = {name: _read(path) for name, path in files.items() if name not in packages}
+    return found | ({PACKAGES_ARCHIVE: _archive(packages)} if packages else {})
+
+
+def _archive(packages: Mapping[str, Path]) -> bytes:
+    """Equal sources give equal bytes, on any machine, and so start no new run."""
+    entries: dict[str, bytes] = {}
+    for name, package in packages.items():
+        if not (members := _members(package)):
+            raise ManifestError(f"{package} is a folder without Python files; name single files")
+        for source in members:
+            inside = Path(name, source.relative_to(package))
+            # Python finds a package without __init__.py only by its folder's entry.
+            entries |= {f"{parent.as_posix()}/": b"" for parent in inside.parents[:-1]}
+            entries[inside.as_posix()] = _read(source)
+    data = io.BytesIO()
+    with zipfile.ZipFile(data, "w") as archive:
+        for name, content in sorted(entries.items()):
+            archive.writestr(zipfile.ZipInfo(name), content)
+    return data.getvalue()
+
+
+def contents_of(config_map: Json) -> dict[str, bytes]:
+    texts = {name: text.encode() for name, text in config_map.get("data", {}).items()}
+    return texts | {n: base64.b64decode(t) for n, t in config_map.get("binaryData", {}).items()}
+
+
+def config_map(job_name: str, files: Mapping[str, bytes]) -> Json:
+    """It is named after its content, so that changed code is a changed spec, and so a new run."""
+    if sum(len(name) + len(data) for name, data in files.items()) > MAX_BYTES:
+        largest = max(files, key=lambda name: len(files[name]))
+        raise ManifestError(
+            f"the job's local files exceed the {size(MAX_BYTES)} that a ConfigMap holds, and "
+            f"{largest} is the largest; put code in an `image`, and data in a store with `files`"
+        )
+    sections: dict[str, dict[str, str]] = {}
+    for name, data in sorted(files.items()):
+        if not re.fullmatch(r"(?!\.\.)[-._a-zA-Z0-9]{1,253}", name):
+            raise ManifestError(
+                f"a ConfigMap cannot hold {name!r}; name it with letters, digits, -, _ and . alone"
+            )
+        if re.fullmatch(rb"[\t\n\x20-\x7e]*", data):
+            sections.setdefault("data", {})[name] = data.decode()
+        else:
+            sections.setdefault("binaryData", {})[name] = base64.b64encode(data).decode()
+    digest = hashlib.sha256(json.dumps(sections).encode()).hexdigest()[:10]
+    metadata = {"name": f"{job_name}-code-{digest}"}
+    resource = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "immutable": True}
+    return resource | sections
