@@ -41,8 +41,8 @@ def start(site, tmp_path):
 
     yield start
     for process in started:
-        process.kill()
-        process.communicate()
+        with process:
+            process.kill()
 
 
 def survivors(process):
