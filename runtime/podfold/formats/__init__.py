@@ -13,7 +13,14 @@ from podfold.formats.listing import covers, list_input
 from podfold.formats.parts import Closed, PartWriter
 from podfold.formats.reading import fetch_ahead, read_split
 from podfold.formats.source import BadRecord, Chunk
-from podfold.formats.splits import align_pieces, cut_files, needs_survey, pack_pieces, survey
+from podfold.formats.splits import (
+    align_pieces,
+    cut_by_lines,
+    cut_files,
+    needs_survey,
+    pack_pieces,
+    survey,
+)
 from podfold.formats.text import TextWriter
 from podfold.formats.writing import common_schema, empty_part, open_writer, part_name
 
@@ -26,6 +33,7 @@ __all__ = [
     "align_pieces",
     "common_schema",
     "covers",
+    "cut_by_lines",
     "cut_files",
     "empty_part",
     "fetch_ahead",

@@ -69,6 +69,11 @@ def line_blocks(
     return blocks
 
 
+def stored_blocks(blob: Blob) -> Iterator[bytes]:
+    """Every byte of an uncompressed file, in blocks of whole lines."""
+    return _cut_at_line_ends(_stream(blob, 0, blob.entry.size, BLOCK_BYTES), blob.name, 0)
+
+
 def top_blocks(blob: Blob, end: int) -> Iterator[bytes]:
     """The lines above an offset in an uncompressed file, for a reader that may need only a few."""
     return _without_bom(_cut_at_line_ends(_peek(blob, 0, end), blob.name, 0))

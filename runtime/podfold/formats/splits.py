@@ -7,12 +7,14 @@ each piece is surveyed, all in parallel, for what it does to the one bit "inside
 """
 
 from collections.abc import Iterable, Sequence
+from itertools import accumulate, chain, islice
 
 import msgspec
 
+from podfold.errors import JobError
 from podfold.formats.compression import codec_of
 from podfold.formats.encoding import is_bytewise
-from podfold.formats.lines import line_blocks, line_range
+from podfold.formats.lines import line_blocks, line_range, stored_blocks
 from podfold.protocol.tasks import Entry, Piece
 from podfold.spec.data import Input
 from podfold.store.base import Blob
@@ -31,6 +33,22 @@ def cut_files(files: Iterable[Entry], input: Input, split_bytes: int) -> list[Pi
                 start += split_bytes
         pieces.append(Piece(file, start, file.size))
     return pieces
+
+
+def cut_by_lines(blob: Blob, lines: int) -> list[Piece]:
+    """Pieces of so many lines each. The file is read for that, so it should be a short list."""
+    file = blob.entry
+    if file.node is not None or codec_of(file.url):
+        raise JobError(
+            f"NLineInputFormat cannot cut {blob.name}; give it a file that is not compressed and "
+            "not on a node's disk"
+        )
+    each_line = chain.from_iterable(block.splitlines(True) for block in stored_blocks(blob))
+    ends = islice(accumulate(map(len, each_line)), lines - 1, None, lines)
+    # A cut on a line's last byte gives that line to the earlier piece. None can be at byte 0.
+    cuts = [end - 1 for end in ends if 1 < end < file.size]
+    ranges = zip([0, *cuts], [*cuts, file.size], strict=True)
+    return [Piece(file, start, end) for start, end in ranges if file.size]
 
 
 def pack_pieces(pieces: Iterable[Piece], split_bytes: int) -> list[list[Piece]]:

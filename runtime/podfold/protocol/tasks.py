@@ -11,6 +11,14 @@ from podfold.protocol.run import Message, Role
 POLL_SECONDS = 2.0
 
 
+class FileSplits(Message, frozen=True):
+    """Hadoop's way with input: no split holds more than one file."""
+
+    maps: int | None = None  # how many splits the input should make, if its files allow
+    least_bytes: int = 1
+    lines: int | None = None  # if set, every split has this many
+
+
 class StepShape(Message, frozen=True):
     """All that the coordinator knows of a step. Steps run in order; the last writes the output."""
 
@@ -19,6 +27,7 @@ class StepShape(Message, frozen=True):
     shuffles: bool  # false for a map-only step
     ranged: bool = False  # a total sort, whose partitions come from a sample
     partitions: int | None = None  # set where the program itself decides
+    file_splits: FileSplits | None = None
 
 
 class Entry(Message, frozen=True):
