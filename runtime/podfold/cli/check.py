@@ -1,0 +1,74 @@
+"""Validate a job, print its steps, and test its combiners on a sample of its real input.
+
+Each reducer gets the same values with the combiner off, once, repeated, regrouped and reordered.
+A result that changes is a fault: the smallest case is printed with a remedy, and the exit code is
+1. A result whose items only change places is a warning. No output is written.
+
+examples:
+  podfold check job.yaml
+  podfold check job.yaml --input books=sample.txt
+  podfold check job.yaml --sample 0        read no input: only validate, and print the steps
+"""
+
+import argparse
+import contextlib
+import sys
+import textwrap
+
+from podfold.check.comparing import TOLERANCE
+from podfold.check.rehearsal import StepReport, rehearsing
+from podfold.cli import exits
+from podfold.cli.flags import positive
+from podfold.cli.manifest import add_manifest_arguments, load_job
+from podfold.cli.terminal import plural, show
+from podfold.local.preparing import located_spec
+from podfold.tasks import load_program
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_manifest_arguments(parser)
+    parser.add_argument(
+        "--sample",
+        type=lambda text: 0 if text == "0" else positive(text),
+        default=100_000,
+        metavar="N",
+        help="about how many pairs to take for each step (default: 100000)",
+    )
+    parser.add_argument(
+        "--tolerance",
+        type=_fraction,
+        default=TOLERANCE,
+        metavar="X",
+        help=f"floats are equal within this fraction of their size (default: {TOLERANCE})",
+    )
+
+
+def execute(options: argparse.Namespace) -> int:
+    job = load_job(options)
+    faults = warnings = 0
+    with rehearsing(job.name, located_spec(job.spec, job.folder), job.folder) as rehearsal:
+        with contextlib.redirect_stdout(sys.stderr):
+            steps = load_program(rehearsal.run, rehearsal.pod, rehearsal.store).steps
+        for number, step in enumerate(steps, 1):
+            show(f"step {number}: {step.shape.label}")
+        reports = rehearsal.check(steps, options.sample, options.tolerance)
+        for number, report in enumerate(reports if options.sample else (), 1):
+            show(_format_report(number, report))
+            faults += sum(finding.is_fault for finding in report.findings)
+            warnings += sum(not finding.is_fault for finding in report.findings)
+    found = f"{plural(faults, 'fault')}, {plural(warnings, 'warning')}"
+    show(f"\n{job.name}: {found if options.sample else 'valid; no input was read'}")
+    return exits.FAILED if faults else exits.DONE
+
+
+def _format_report(number: int, report: StepReport) -> str:
+    findings = [f"{'FAULT' if f.is_fault else 'warning'}: {f.text}" for f in report.findings]
+    body = textwrap.indent("\n".join(findings) or "ok", "  ")
+    return f"\nchecked step {number}: {report.summary}\n{body}"
+
+
+def _fraction(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 <= float(text) < 1:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is not a fraction from 0 up to 1, such as 1e-6")

@@ -1,0 +1,124 @@
+"""For the unit tests of your own jobs and aggregators. Everything runs in the calling process."""
+
+import inspect
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
+from pathlib import Path
+from random import Random
+from typing import Any
+
+from podfold import counters
+from podfold.agg import Aggregator
+from podfold.check.comparing import TOLERANCE, Difference
+from podfold.check.explaining import finding_of
+from podfold.check.plans import PLAIN
+from podfold.check.rehearsal import BUFFER_BYTES, Rehearsal, rehearsing, sorted_run
+from podfold.check.trials import Subject, search
+from podfold.dataset import Dataset
+from podfold.engine import core
+from podfold.protocol.tasks import ReduceTask
+from podfold.spec import Input, JobSpec, Output
+from podfold.tasks.attempt import Attempt
+from podfold.tasks.flow import Objects, Records, objects_of
+from podfold.tasks.python.loading import steps_of
+from podfold.tasks.python.mapping import apply_maps
+from podfold.tasks.python.step import PythonStep
+
+__all__ = ["check_laws", "run_job"]
+
+_LAW_ROUNDS = (2, 3, 3, 3, 4, 4, 5, 6, 8, 12, 20, 50, 1_000_000)
+
+
+def run_job(job: Callable[..., Dataset], /, **arguments: Any) -> list[Any]:
+    """The records that a job makes of inputs given as lists, as one reducer would write them.
+
+    Name each of `job`'s parameters: `run_job(job, books=["a b", "b"], top="10")`. As in a real
+    run, a combiner sees only some of the values, and they do not arrive in the input's order.
+    """
+    parameters = inspect.signature(job).parameters.values()
+    names = [p.name for p in parameters if p.kind is p.KEYWORD_ONLY and p.name in arguments]
+    keywords = {name: arguments.pop(name) for name in names}
+    sources: dict[str | int, list[Any]] = {}
+    for name, records in arguments.items():
+        if isinstance(records, str | bytes | dict):
+            raise TypeError(f"the input {name} is a {type(records).__name__}; give a list of them")
+        sources[name] = list(records)
+    steps = steps_of(job, list(arguments), keywords)
+    with _rehearsing() as rehearsal:
+        for index, step in enumerate(steps):
+            attempt = rehearsal.attempt(ReduceTask(index, 0, 1, []))
+            chunks = _run_step(step, attempt, sources)
+            sources[index] = [record for chunk in chunks for record in _copies(objects_of(chunk))]
+    return sources[len(steps) - 1]
+
+
+def check_laws(
+    aggregator: Aggregator,
+    values: Iterable[Any],
+    *,
+    seed: int = 0,
+    equal: Callable[[Any, Any], bool] | None = None,
+) -> None:
+    """Raise AssertionError if the order or the grouping of some of `values` changes the result.
+
+    States are stored and read back between merges, as in a run. Floats may differ by 1e-9 of their
+    size, and items that only change places are a warning; `equal(a, b)` replaces both rules.
+    """
+    (step,) = steps_of(lambda values: values.aggregate(aggregator), ["values"], {})
+    groups = {core.encode_keys(["key"])[0]: list(core.encode_values(values))}
+    if any(len(encoded) < 3 for encoded in groups.values()):
+        raise ValueError("check_laws needs three values or more to group them in different ways")
+
+    def compare(a: list[Any], b: list[Any]) -> Difference:
+        assert equal is not None
+        return Difference.NONE if equal(a[0][1], b[0][1]) else Difference.REAL
+
+    with _rehearsing() as rehearsal:
+        subject = Subject(step, rehearsal.attempt(ReduceTask(0, 0, 1, [])))
+        verdict = search(
+            subject, groups, TOLERANCE, seed=seed, rounds=_LAW_ROUNDS, compare=equal and compare
+        )
+        finding = finding_of(verdict, subject, groups)
+        whole = subject.plain_result(PLAIN.place(groups, Random(seed)))
+    if finding is not None and (finding.is_fault or isinstance(verdict.obstacle, str)):
+        raise AssertionError(finding.text)
+    if isinstance(whole, BaseException):
+        raise whole
+    if finding is not None:
+        warnings.warn(finding.text, stacklevel=2)
+
+
+def _rehearsing() -> AbstractContextManager[Rehearsal]:
+    return rehearsing("test", JobSpec({"none": Input("/")}, Output("/out"), code=""), Path.cwd())
+
+
+def _run_step(
+    step: PythonStep, attempt: Attempt, sources: dict[str | int, list[Any]]
+) -> Iterator[Records]:
+    def mapped(number: int, records: list[Any]) -> Iterator[Records]:
+        branch = step.step.branches[number]
+        counters.current.file = branch.source if isinstance(branch.source, str) else None
+        yield from apply_maps(branch.maps, [Objects(_copies(records))])
+        counters.current.file = None
+
+    def pairs(number: int, records: list[Any]) -> Iterator[core.Batch]:
+        for chunk in mapped(number, records):
+            yield from step.pairs_of(chunk, number, BUFFER_BYTES)
+
+    inputs = [sources[branch.source] for branch in step.step.branches]
+    if not step.shape.shuffles:
+        return mapped(0, inputs[0])
+    batches: list[core.Batch] = []
+    for number, records in enumerate(inputs):
+        # Two map tasks, of which the first combines and the second finishes first.
+        half = (len(records) + 1) // 2
+        first = sorted_run(pairs(number, records[:half]))
+        batches += pairs(number, records[half:])
+        batches += step.combiner.combine(first, attempt.workspace) if step.combiner else first
+    return step.reduce(attempt, sorted_run(batches))
+
+
+def _copies(records: Iterable[Any]) -> list[Any]:
+    """Each as it was when it was yielded."""
+    return core.decode_values(core.encode_values(records))
