@@ -1,0 +1,59 @@
+"""How a job's code is found, and what it is given: modules, params, files and requirements."""
+
+import pytest
+
+from jobs import podfold, run_job, write_files, write_manifest
+from wheels import write_wheel
+
+pytestmark = pytest.mark.slow
+
+
+def test_a_module_gets_params_and_side_files_and_imports_its_neighbours(tmp_path, s3):
+    s3.client.put_object(Bucket=s3.bucket, Key="mots à part.txt", Body=b"remote")
+    code = """
+from .marks import MARK
+
+def job(lines, *, prefix, near, far, suffix="?"):
+    assert far.suffix == ".txt"
+    return lines.map(lambda line: [[prefix, line, near.read_text(), far.read_text(), MARK, suffix]])
+"""
+    files = {"shop/__init__.py": "", "shop/marks.py": "MARK = '!'", "shop/daily.py": code}
+    write_files(tmp_path, files | {"near.txt": "local"})
+    job = run_job(
+        tmp_path,
+        text="a\n",
+        module="shop.daily",
+        params={"prefix": "007"},
+        files={"near": "near.txt", "far": f"{s3.url}/mots à part.txt"},
+    )
+    assert job.lines == ['["007","a","local","remote","!","?"]']
+    assert not list(tmp_path.rglob("__pycache__"))
+
+
+@pytest.mark.parametrize(
+    ("spec", "message"),
+    [
+        ({"module": "absent"}, "there is no module absent"),
+        ({"code": "def main(lines): pass"}, "has no function job()"),
+        ({"code": "def job(books): pass"}, "(books), but the names in `inputs` are (lines)"),
+        ({"code": "def job(lines): pass"}, "job() returned None"),
+        ({"code": "def job(lines): pass", "params": {"n": "1"}}, "keyword-only"),
+        ({"code": "def job(lines, *, f): pass", "files": {"f": "absent"}}, "`files.f`"),
+        ({"code": "import absent"}, "Add the package to `requirements`"),
+        ({"code": "", "requirements": ["absent-library"]}, "pip cannot install"),
+    ],
+)
+def test_code_that_does_not_load_says_what_to_change(tmp_path, spec, message):
+    write_files(tmp_path, {"in/a": "a\n"})
+    done = podfold("run", write_manifest(tmp_path, **spec))
+    assert done.returncode != 0
+    assert message in done.stderr
+    assert not (tmp_path / "out/_SUCCESS").exists()
+
+
+def test_requirements_are_installed_once(tmp_path):
+    wheel = write_wheel(tmp_path, "shout", "1.0", {"shout.py": "def loud(s): yield s.upper()"})
+    code = "import shout\ndef job(lines): return lines.map(shout.loud)"
+    assert run_job(tmp_path / "a", code, "a\n", requirements=["shout==1.0"]).lines == ["A"]
+    wheel.unlink()
+    assert run_job(tmp_path / "b", code, "b\n", requirements=["shout==1.0"]).lines == ["B"]
