@@ -21,3 +21,13 @@ class Streaming(Section, frozen=True):
     properties: Annotated[
         dict[str, str | int | bool], Meta(description="Hadoop properties, as given to -D.")
     ] = {}
+    env: Annotated[
+        dict[str, str], Meta(description="Variables for the commands, as given to -cmdenv.")
+    ] = {}
+    archives: Annotated[
+        dict[str, str],
+        Meta(
+            description="Folders to make in the working directory, each with the name of the zip "
+            "or tar file, in files or configMap, that is unpacked into it."
+        ),
+    ] = {}
