@@ -207,6 +207,17 @@ spec:
                     additionalProperties:
                       x-kubernetes-preserve-unknown-fields: true
                     description: Hadoop properties, as given to -D.
+                  env:
+                    type: object
+                    additionalProperties:
+                      type: string
+                    description: Variables for the commands, as given to -cmdenv.
+                  archives:
+                    type: object
+                    additionalProperties:
+                      type: string
+                    description: Folders to make in the working directory, each with the name of the zip
+                      or tar file, in files or configMap, that is unpacked into it.
               configMap:
                 type: string
                 description: A ConfigMap whose files are the working directory and on the Python path.

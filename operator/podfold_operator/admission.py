@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from podfold.errors import ManifestError, excerpt
 from podfold.protocol.run import Run
 from podfold.spec import JobSpec, Storage, parse_spec
+from podfold.spec.hadoop import settled
 from podfold.spec.status import JobStatus, RunStatus
 from podfold_operator import placement
 from podfold_operator.objects import Job, Node
@@ -51,7 +52,7 @@ class Admitted:
 
 
 def admit(job: Job, settings: Settings) -> Admitted:
-    spec = parse_spec(job.spec)
+    spec = settled(parse_spec(job.spec))
     storage = _storage(spec, settings.storage)
     roots = set()
     for field, url, _ in _urls(spec, storage):

@@ -18,12 +18,14 @@ from podfold.errors import JobError
 COMMANDS = {
     "init": "write a starter job",
     "run": "run a job on this machine",
+    "check": "validate a job, and test its combiners on real input",
     "upload": "copy local files into the cluster's built-in store",
     "submit": "run a job on the cluster, with its local code",
     "status": "show how far a job is, or how it ended",
     "logs": "show why an attempt failed, and what it printed",
     "cat": "print a job's output",
     "report": "write a job's history as one HTML page",
+    "streaming": "run a Hadoop Streaming job, with Hadoop's flags",
 }
 
 _EPILOG = """\

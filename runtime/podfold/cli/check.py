@@ -21,7 +21,7 @@ from podfold.cli import exits
 from podfold.cli.flags import positive
 from podfold.cli.manifest import add_manifest_arguments, load_job
 from podfold.cli.terminal import plural, show
-from podfold.local.preparing import located_spec
+from podfold.local import located_spec
 from podfold.tasks import load_program
 
 

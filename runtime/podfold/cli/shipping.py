@@ -7,7 +7,6 @@ import io
 import json
 import os
 import re
-import shlex
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -18,6 +17,7 @@ from podfold.cli.terminal import size
 from podfold.errors import ManifestError
 from podfold.protocol.run import PACKAGES_ARCHIVE
 from podfold.spec import JobSpec
+from podfold.spec.hadoop import named_words
 
 MAX_BYTES = 1 << 20  # of a ConfigMap
 
@@ -44,11 +44,7 @@ def local_files(spec: JobSpec, folder: Path, included: Iterable[Path] = ()) -> d
 
 def _named_files(spec: JobSpec, folder: Path) -> Iterator[Path]:
     """Wheels in `requirements`, and scripts in Streaming's commands."""
-    words, streaming = list(spec.requirements), spec.streaming
-    for command in (streaming.mapper, streaming.combiner, streaming.reducer) if streaming else ():
-        with suppress(ValueError):  # The job itself will say what is wrong with the command.
-            words += shlex.split(command or "")
-    for word in map(os.path.normpath, words):
+    for word in map(os.path.normpath, [*spec.requirements, *named_words(spec)]):
         if os.path.isabs(word) or not os.path.isfile(folder / word):
             continue
         if "/" in word:

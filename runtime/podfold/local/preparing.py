@@ -13,6 +13,7 @@ from podfold.coordinator import resumable_run
 from podfold.formats import list_input
 from podfold.protocol.run import Run
 from podfold.spec import JobSpec
+from podfold.spec.hadoop import named_words, settled
 from podfold.spec.job import Pods, Resources
 from podfold.store import Store, open_store
 
@@ -26,10 +27,11 @@ def locate(url: str, folder: Path) -> str:
     return os.path.abspath(folder / os.path.expanduser(url))
 
 
-def local_run(name: str, spec: JobSpec, folder: Path, workers: int) -> Run:
-    """A new run; or one that was killed, if its manifest, code and inputs were the same."""
+def located_spec(spec: JobSpec, folder: Path) -> JobSpec:
+    """The spec as a run on this machine has it: settled, and with every path absolute."""
+    spec = settled(spec)
     scratch = spec.storage.scratch
-    spec = replace(
+    return replace(
         spec,
         inputs={key: replace(i, url=locate(i.url, folder)) for key, i in spec.inputs.items()},
         output=replace(spec.output, url=locate(spec.output.url, folder)),
@@ -37,6 +39,11 @@ def local_run(name: str, spec: JobSpec, folder: Path, workers: int) -> Run:
         storage=replace(spec.storage, scratch=scratch and locate(scratch, folder)),
         suspend=False,
     )
+
+
+def local_run(name: str, spec: JobSpec, folder: Path, workers: int) -> Run:
+    """A new run; or one that was killed, if its manifest, code and inputs were the same."""
+    spec = located_spec(spec, folder)
     stamp = time.strftime("%Y%m%d-%H%M%S", time.gmtime())
     run = Run(f"{stamp}-{os.urandom(3).hex()}", name, spec, local_folder=str(folder.resolve()))
     store = open_store(run)
@@ -59,11 +66,11 @@ def _fingerprint(spec: JobSpec, folder: Path, store: Store) -> str:
 
 def code_files(spec: JobSpec, folder: Path) -> list[Path]:
     """The manifest's neighbours that the job may run: Python modules, and scripts it names."""
-    commands = repr(spec.streaming)
+    named = {os.path.normpath(word) for word in named_words(spec)}
     found: list[Path] = []
     for path in folder.iterdir():
         if os.path.isfile(path / "__init__.py"):
             found += path.rglob("*.py")
-        elif path.suffix == ".py" or (spec.streaming and path.name in commands):
+        elif path.suffix == ".py" or path.name in named:
             found.append(path)
     return sorted(found)

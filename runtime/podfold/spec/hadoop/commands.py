@@ -4,6 +4,7 @@ import re
 from typing import Literal, NamedTuple
 
 from podfold.errors import ManifestError, excerpt
+from podfold.spec.job import JobSpec
 from podfold.spec.streaming import Streaming
 
 _WORD = re.compile(r"""'([^']*)'?|"([^"]*)"?|([^ '"]+)""")
@@ -47,7 +48,8 @@ def folding_command_of(role: str, text: str | None) -> Command | Literal["aggreg
     return command_of(role, text)
 
 
-def named_words(streaming: Streaming) -> list[str]:
-    """All that might name a file in the working directory."""
+def named_words(spec: JobSpec) -> list[str]:
+    """All of a Streaming job's words that might name a file in the working directory."""
+    streaming = spec.streaming or Streaming()
     commands = filter(None, (streaming.mapper, streaming.combiner, streaming.reducer))
     return [*(w for text in commands for w in split_command(text)), *streaming.archives.values()]

@@ -84,7 +84,9 @@ def read_dialect(streaming: Streaming, properties: Properties) -> Dialect:
     elif (reducer := folding_command_of("reducer", streaming.reducer)) == "aggregate":
         combiner = "aggregate"
     if combiner == "aggregate" and reduces != 0 and reducer != "aggregate":
-        raise ManifestError("the combiner aggregate needs the reducer aggregate; set or remove both")
+        raise ManifestError(
+            "the combiner aggregate needs the reducer aggregate; set or remove both"
+        )
 
     mapper_parsing, reducer_parsing = _parsing(properties, "map"), _parsing(properties, "reduce")
     last_parsing = reducer_parsing if reducer else mapper_parsing

@@ -163,4 +163,6 @@ def _is_off(name: str, value: str) -> bool:
 def as_variables(properties: Mapping[str, str]) -> dict[str, str]:
     """As a command finds them in its environment: under their old names too."""
     old = {name: properties[new] for name, new in OLD_NAMES.items() if new in properties}
-    return {re.sub("[^A-Za-z0-9]", "_", name): value for name, value in {**old, **properties}.items()}
+    return {
+        re.sub("[^A-Za-z0-9]", "_", name): value for name, value in {**old, **properties}.items()
+    }

@@ -38,7 +38,8 @@ def notes(spec: JobSpec) -> list[str]:
 
 
 def _settle(spec: JobSpec) -> tuple[JobSpec, list[str]]:
-    assert spec.streaming is not None
+    if spec.streaming is None:
+        return spec, []
     _check_fields(spec, spec.streaming)
     properties = Properties(spec.streaming.properties)
     dialect = read_dialect(spec.streaming, properties)
