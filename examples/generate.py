@@ -12,10 +12,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 START = datetime(2025, 3, 1)
-VERBS = "walk talk jump paint count sort join read fold load print build watch open plant".split()
+VERBS = "walk talk jump paint count sort join read fold load print build watch open plant"
+OTHER_WORDS = "the a of and to in river stone café mill harbour winter garden letter"
 WORDS = [
-    *"the a of and to in river stone café mill harbour winter garden letter".split(),
-    *(verb + ending for ending in ("", "s", "ed", "ing") for verb in VERBS),
+    *OTHER_WORDS.split(),
+    *(verb + ending for ending in ("", "s", "ed", "ing") for verb in VERBS.split()),
 ]
 URLS = ["/", "/cart", "/search?q=a,b", "/login", "/help/café", "/checkout"]
 

@@ -2,7 +2,6 @@
 
 import operator
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from podfold.errors import BadYield, excerpt
 
@@ -15,7 +14,7 @@ MAX_NAME_LENGTH = 128
 class _Current:
     counts: dict[str, int] = field(default_factory=dict)
     file: str | None = None
-    folder: Path | None = None  # the attempt's own, for temporary files
+    folder: str | None = None  # the attempt's own, for temporary files
 
 
 current = _Current()

@@ -13,10 +13,11 @@ from podfold.agg import Aggregator
 from podfold.check.comparing import TOLERANCE, Difference
 from podfold.check.explaining import finding_of
 from podfold.check.plans import PLAIN
-from podfold.check.rehearsal import BUFFER_BYTES, Rehearsal, rehearsing, sorted_run
+from podfold.check.rehearsal import BUFFER_BYTES, Rehearsal, rehearsing
 from podfold.check.trials import Subject, search
 from podfold.dataset import Dataset
 from podfold.engine import core
+from podfold.engine.buffers import sorted_run
 from podfold.protocol.tasks import ReduceTask
 from podfold.spec import Input, JobSpec, Output
 from podfold.tasks.attempt import Attempt
@@ -113,10 +114,10 @@ def _run_step(
     for number, records in enumerate(inputs):
         # Two map tasks, of which the first combines and the second finishes first.
         half = (len(records) + 1) // 2
-        first = sorted_run(pairs(number, records[:half]))
+        first = sorted_run(pairs(number, records[:half]), BUFFER_BYTES)
         batches += pairs(number, records[half:])
         batches += step.combiner.combine(first, attempt.workspace) if step.combiner else first
-    return step.reduce(attempt, sorted_run(batches))
+    return step.reduce(attempt, sorted_run(batches, BUFFER_BYTES))
 
 
 def _copies(records: Iterable[Any]) -> list[Any]:

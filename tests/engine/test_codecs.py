@@ -5,11 +5,11 @@ import enum
 from decimal import Decimal
 
 import numpy as np
-import oracle
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import oracle
 from podfold.engine import core
 from podfold.errors import BadYield, CorruptData
 

@@ -4,11 +4,11 @@ import collections
 import itertools
 import random
 
-import oracle
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import oracle
 from podfold.engine import core
 from podfold.engine.buffers import GroupingBuffer, Partitioner, PlainBuffer
 from podfold.engine.merging import pass_widths
@@ -120,7 +120,7 @@ def test_values_refuse_a_second_pass_and_a_late_one():
     with pytest.raises(BadYield, match=r"podfold\.keep"):
         iter(values)
     _, late = next(groups)
-    [*groups]
+    list(groups)
     with pytest.raises(BadYield, match="moved on"):
         next(late)
 

@@ -34,8 +34,8 @@ def test_each_line_is_read_once_wherever_splits_fall(read, content, split, skip,
 
 
 @given(st.lists(texts))
-def test_any_stream_becomes_whole_lines(blocks):
-    found = list(whole_lines(blocks))
+def test_any_stream_becomes_whole_lines(blocks, "pipe"):
+    found = list(whole_lines(blocks, "pipe"))
     assert all(block.endswith(b"\n") for block in found)
     assert b"".join(found) == b"".join(line + b"\n" for line in b"".join(blocks).splitlines())
 
@@ -103,9 +103,9 @@ def test_a_place_far_into_a_file_is_counted_from_a_byte(read, monkeypatch):
 
 def test_a_line_may_reach_the_limit_but_not_pass_it():
     line = [b"x" * (MAX_RECORD_BYTES // 64)] * 64
-    assert sum(map(len, whole_lines([*line, b"\r", b"\n"]))) == MAX_RECORD_BYTES + 1
+    assert sum(map(len, whole_lines([*line, b"\r", b"\n"], "pipe"))) == MAX_RECORD_BYTES + 1
     with pytest.raises(JobError, match="at byte 2 is longer than the limit of 64 MiB"):
-        list(whole_lines([b"a\n", *line, b"x\n"]))
+        list(whole_lines([b"a\n", *line, b"x\n"], "pipe"))
 
 
 def test_a_small_file_is_one_chunk(read, tmp_path):

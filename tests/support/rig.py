@@ -125,6 +125,7 @@ class Fault:
             if self._effect == "lose the reply":
                 raise StoreUnavailable("the reply was lost")
             os.kill(os.getpid(), signal.SIGKILL if self._effect == "kill" else signal.SIGSTOP)
+            server.LINGER_SECONDS = 0.2  # Nobody polls one that wakes up.
 
 
 def post(address, path, message, token=TOKEN):

@@ -13,8 +13,8 @@ from msgspec.structs import replace
 from podfold import counters
 from podfold.check.explaining import Finding, finding_of
 from podfold.check.trials import Subject, search
-from podfold.engine.buffers import Partitioner, PlainBuffer
-from podfold.engine.core import Batch, hash_partitions
+from podfold.engine.buffers import sorted_run
+from podfold.engine.core import Batch
 from podfold.engine.workspace import Workspace
 from podfold.errors import JobError, StoreError
 from podfold.formats import list_input
@@ -52,7 +52,7 @@ class Rehearsal:
     def attempt(self, task: Task) -> Attempt:
         folder = Path(tempfile.mkdtemp(dir=self.pod.work_folder))
         workspace = Workspace(folder, BUFFER_BYTES, self.run.spec.shuffle, Combine(mode="Always"))
-        counters.current.counts, counters.current.folder = {}, folder
+        counters.current.counts, counters.current.folder = {}, str(folder)
         self._latest = Attempt(folder.name, task, self.run, self.pod, self.store, workspace)
         return self._latest
 
@@ -87,7 +87,9 @@ class Rehearsal:
         failures = []
         try:
             attempt = self.attempt(ReduceTask(index, 0, 1, []))
-            self._write(attempt, index, step.reduce(attempt, sorted_run(batches)), last)
+            self._write(
+                attempt, index, step.reduce(attempt, sorted_run(batches, BUFFER_BYTES)), last
+            )
         except (Exception, SystemExit) as error:
             failures.append(self._failure(error))
         summary, findings = self._try(index, step, batches, tolerance)
@@ -164,7 +166,7 @@ class Rehearsal:
     def _failure(self, error: BaseException) -> Finding:
         if isinstance(error, StoreError):
             raise error
-        return Finding(True, explain(error, self._latest and self._latest.place))
+        return Finding(True, explain(error, self._latest.place if self._latest else None))
 
 
 @contextlib.contextmanager
@@ -182,13 +184,6 @@ def rehearsing(name: str, spec: JobSpec, code_folder: Path) -> Iterator[Rehearsa
             yield Rehearsal(run, Pod("", name, "", "", work_folder=folder), open_store(run))
         finally:
             vars(counters.current).update(before)
-
-
-def sorted_run(batches: Iterable[Batch]) -> Iterator[Batch]:
-    buffer = PlainBuffer()
-    for batch in batches:
-        buffer.add(batch)
-    return next(buffer.runs(Partitioner(1, lambda keys: hash_partitions(keys, 1)), BUFFER_BYTES))
 
 
 def _until_read(

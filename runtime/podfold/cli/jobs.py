@@ -45,18 +45,18 @@ def summarize(job: Json) -> Summary:
     return of_status(current_status(job), name=metadata["name"], namespace=metadata["namespace"])
 
 
-def follow(cluster: Cluster, job: Json, options: argparse.Namespace) -> int:
-    """Show a job's progress until it ends, and then its result. Returns the exit code."""
+def follow(cluster: Cluster, job: Json, options: argparse.Namespace) -> Summary:
+    """Show a job's progress until it ends, and then its result."""
     name = f"{job['metadata']['name']} -n {cluster.namespace}"
     try:
         job = _wait(cluster, job)
     except KeyboardInterrupt:
         say(f"The job goes on. `podfold status {name}` shows it, and")
         say(f"`kubectl delete mrj {name}` stops it.")
-        return exits.INTERRUPTED
+        raise
     summary = summarize(job)
     print_ending(summary, options)
-    return summary.exit_code
+    return summary
 
 
 def _wait(cluster: Cluster, job: Json) -> Json:

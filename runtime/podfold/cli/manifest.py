@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from podfold.cli.terminal import say
 from podfold.errors import ManifestError
 from podfold.spec import JobSpec, load_manifest
+from podfold.spec.hadoop import notes
 
 
 class Job(NamedTuple):
@@ -49,6 +51,8 @@ def load_job(options: argparse.Namespace) -> Job:
     )
     if options.output:
         spec = replace(spec, output=replace(spec.output, url=_from_here(options.output)))
+    for note in notes(spec):
+        say(note)
     name = str(manifest.metadata.get("name", options.manifest.stem))
     return Job(name, spec, options.manifest.absolute().parent, manifest.metadata)
 

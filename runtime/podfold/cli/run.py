@@ -13,11 +13,10 @@ import argparse
 import os
 import time
 
-from podfold.cli import exits
 from podfold.cli.flags import add_format_argument, positive
 from podfold.cli.manifest import Job, add_manifest_arguments, load_job
 from podfold.cli.progress import showing_progress
-from podfold.cli.summary import of_outcome, print_ending
+from podfold.cli.summary import Summary, of_outcome, print_ending
 from podfold.cli.terminal import say
 from podfold.local import local_run, run_locally
 from podfold.protocol.pods import Status
@@ -36,10 +35,10 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    return run_job(load_job(options), options)
+    return run_job(load_job(options), options).exit_code
 
 
-def run_job(job: Job, options: argparse.Namespace) -> int:
+def run_job(job: Job, options: argparse.Namespace) -> Summary:
     """Run a job in processes, showing its progress and then its result."""
     started = time.monotonic()
     run = local_run(job.name, job.spec, job.folder, options.workers or _cores())
@@ -52,11 +51,11 @@ def run_job(job: Job, options: argparse.Namespace) -> int:
         outcome = run_locally(run, watch)
     if outcome.reason == "Interrupted":
         say(f"podfold: {outcome.message}")
-        return exits.INTERRUPTED
+        raise KeyboardInterrupt
     seconds = time.monotonic() - started
     summary = of_outcome(outcome, name=run.name, run=run.id, output=run.output_url, seconds=seconds)
     print_ending(summary, options)
-    return summary.exit_code
+    return summary
 
 
 def _cores() -> int:

@@ -27,7 +27,7 @@ from podfold.cli.cluster import Absent, Cluster, Json, Taken
 from podfold.cli.flags import add_cluster_arguments, add_format_argument
 from podfold.cli.jobs import current_status, follow, job_path, summarize
 from podfold.cli.manifest import Job, add_manifest_arguments, load_job
-from podfold.cli.summary import print_json
+from podfold.cli.summary import Summary, print_json
 from podfold.cli.terminal import say
 from podfold.errors import ManifestError
 from podfold.spec import GROUP, KIND, VERSION, JobSpec
@@ -45,15 +45,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="PATH",
         help="also put this file, or Python package, in the tasks' working directory",
     )
-    parser.add_argument("--name", help="call the job this instead")
-    parser.add_argument(
-        "--dry-run", action="store_true", help="print the resources, and contact no cluster"
-    )
     add_submit_arguments(parser)
     add_format_argument(parser)
 
 
 def add_submit_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--name", help="call the job this instead")
+    parser.add_argument(
+        "--dry-run", action="store_true", help="print the resources, and contact no cluster"
+    )
     parser.add_argument("--detach", action="store_true", help="do not wait for the job")
     parser.add_argument("--again", action="store_true", help="run it even if it has not changed")
     add_cluster_arguments(parser)
@@ -63,21 +63,20 @@ def execute(options: argparse.Namespace) -> int:
     job = load_job(options)
     job = job._replace(name=options.name or job.name)
     files = shipping.local_files(job.spec, job.folder, options.include)
-    if not options.dry_run:
-        return submit_job(job, options, files)
-    if options.namespace:
-        job = job._replace(metadata={**job.metadata, "namespace": options.namespace})
-    print_manifests(manifests(job, files), options)
+    if options.dry_run:
+        print_manifests(job, options, files)
+    elif summary := submit_job(job, options, files):
+        return summary.exit_code
     return exits.DONE
 
 
-def manifests(job: Job, files: Mapping[str, Path]) -> list[Json]:
+def print_manifests(job: Job, options: argparse.Namespace, files: Mapping[str, Path]) -> None:
     """The ConfigMap, if there are `files` for the working directory, and then the job."""
-    return _resources(job, shipping.contents(files))
-
-
-def print_manifests(documents: list[Json], options: argparse.Namespace) -> None:
     import yaml
+
+    if options.namespace:
+        job = job._replace(metadata={**job.metadata, "namespace": options.namespace})
+    documents = _resources(job, shipping.contents(files))
 
     class Dumper(yaml.SafeDumper):
         def represent_text(self, text: str) -> yaml.Node:
@@ -91,8 +90,8 @@ def print_manifests(documents: list[Json], options: argparse.Namespace) -> None:
         yaml.dump_all(documents, sys.stdout, Dumper, sort_keys=False, allow_unicode=True)
 
 
-def submit_job(job: Job, options: argparse.Namespace, files: Mapping[str, Path]) -> int:
-    """Create or update the job, and unless detached follow it. Returns the exit code."""
+def submit_job(job: Job, options: argparse.Namespace, files: Mapping[str, Path]) -> Summary | None:
+    """Create or update the job, and unless detached follow it to its end."""
     contents = shipping.contents(files)
     *code, wanted = _resources(job, contents)
     cluster = Cluster(options, job.metadata.get("namespace"))
@@ -116,7 +115,7 @@ def submit_job(job: Job, options: argparse.Namespace, files: Mapping[str, Path])
         return follow(cluster, applied, options)
     if options.print_as == "json":
         print_json(summarize(applied).as_json())
-    return exits.DONE
+    return None
 
 
 def _resources(job: Job, contents: Mapping[str, bytes]) -> list[Json]:

@@ -7,6 +7,7 @@ Even _SUCCESS is an upload. So a run that takes the output over needs only to ab
 finds, and whoever held the output before can add nothing more to it.
 """
 
+import os
 import re
 from collections.abc import Callable
 
@@ -49,8 +50,11 @@ def refuse_existing(run: Run, existing: list[Entry]) -> None:
 
 
 def refuse_overlap(run: Run) -> None:
+    def resolved(url: str) -> str:
+        return os.path.realpath(url) if url.startswith("/") else url
+
     for name, source in run.spec.inputs.items():
-        if formats.covers(source.url, run.output_url):
+        if formats.covers(resolved(source.url), resolved(run.output_url)):
             raise Failed(
                 "InvalidSpec",
                 f"the output {run.output_url} overlaps the input {name} ({source.url}); move "

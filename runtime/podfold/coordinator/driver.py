@@ -14,7 +14,8 @@ from podfold.coordinator.desk import Desk, Failed, Superseded
 from podfold.coordinator.journal import Journal
 from podfold.coordinator.planning import Planner
 from podfold.coordinator.storage import Storage
-from podfold.errors import Conflict, JobError, excerpt
+from podfold.errors import Conflict, JobError
+from podfold.formats import BadRecord
 from podfold.protocol.pods import Outcome
 from podfold.protocol.run import Run
 from podfold.protocol.tasks import Product, StepShape
@@ -145,11 +146,11 @@ class Driver:
         if count > limit:
             with self._desk.lock:
                 urls = commit.bad_records_urls(self._ledger)
-            first = (self._storage.get(urls[0]) or b"").partition(b"\n")[0] if urls else b""
+            first = self._storage.retry(self._storage.store.read, urls[0]).partition(b"\n")[0]
             raise Failed(
                 "Data",
                 f"{count} records are bad, and `maxBadRecords` allows {limit}; mend the input or "
-                f"raise the limit. One of them: {excerpt(first.decode(errors='replace'), 600)}",
+                f"raise the limit. One is {msgspec.json.decode(first, type=BadRecord).message}",
             )
 
     def _conclude(self, outcome: Outcome) -> None:

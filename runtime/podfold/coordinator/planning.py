@@ -21,6 +21,7 @@ from podfold.protocol.run import Run
 from podfold.protocol.tasks import Entry, Piece, Product, Split, StepShape
 from podfold.scheduler import Plan
 from podfold.spec import parse_quantity
+from podfold.store import Blob
 
 T = TypeVar("T")
 
@@ -114,7 +115,8 @@ class Planner:
                 pieces = self._pieces(step, source, size)
             else:
                 pieces = self._stored[source]
-            splits += [Split(branch, group) for group in formats.pack_pieces(pieces, size)]
+            packed = formats.pack_pieces(pieces, 0 if shape.file_splits else size)
+            splits += [Split(branch, group) for group in packed]
         return Layout(splits, sizing.partitions(spec, shape, total_bytes))
 
     def _size(self, step: int, source: str | int) -> int:
@@ -123,8 +125,12 @@ class Planner:
         return sum(piece.end - piece.start for piece in self._stored[source])
 
     def _pieces(self, step: int, name: str, size: int) -> list[Piece]:
-        source = self._run.spec.inputs[name]
-        pieces = formats.cut_files(self._files(step, name), source, size)
+        source, files = self._run.spec.inputs[name], self._files(step, name)
+        if (wanted := self._shapes[step].file_splits) and wanted.lines:
+            blobs = (Blob(self._storage.store, file, file.url) for file in files)
+            cut = (self._storage.retry(formats.cut_by_lines, blob, wanted.lines) for blob in blobs)
+            return [piece for pieces in cut for piece in pieces]
+        pieces = formats.cut_files(files, source, size)
         unsure = [i for i, piece in enumerate(pieces) if formats.needs_survey(piece, source)]
         found: dict[int, bytes] = {}
         if unsure:

@@ -10,7 +10,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 
-from podfold.protocol.tasks import Split, StepShape
+from podfold.protocol.tasks import FileSplits, Split, StepShape
 from podfold.spec import JobSpec
 
 MIB = 1 << 20
@@ -22,7 +22,10 @@ def split_bytes(spec: JobSpec, shape: StepShape, total_bytes: int) -> int:
     # A map-only step's splits are its parts, and a sort's decide its sample.
     shapes_output = shape.ranged or not shape.shuffles
     splits = 8 if shapes_output else 2 * spec.mapper.replicas * spec.mapper.slots
-    return min(max(math.ceil(total_bytes / splits), 4 * MIB), 128 * MIB)
+    size, wanted = max(math.ceil(total_bytes / splits), 4 * MIB), shape.file_splits or FileSplits()
+    if wanted.maps:
+        size = total_bytes // wanted.maps
+    return max(min(size, 128 * MIB), wanted.least_bytes, 1)
 
 
 def partitions(spec: JobSpec, shape: StepShape, total_bytes: int) -> int:

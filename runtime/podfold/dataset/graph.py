@@ -56,6 +56,11 @@ class Node:
 class Branch:
     source: str | int  # an input's name, or an earlier step's index
     maps: tuple[Map, ...] = ()
+    rereads: bool = False  # An earlier branch reads the input alike, and reports its bad records.
+
+    @property
+    def reads_batches(self) -> bool:
+        return bool(self.maps) and self.maps[0].batches
 
 
 @dataclass(frozen=True)
@@ -99,7 +104,17 @@ def cut_into_steps(output: Node) -> list[Step]:
         if users[node] > 1:
             shared.add(branch.source)
         branches[node] = branch
-    return steps
+    return _with_rereads(steps)
+
+
+def _with_rereads(steps: list[Step]) -> list[Step]:
+    readings: Counter[tuple[str | int, bool]] = Counter()
+
+    def marked(branch: Branch) -> Branch:
+        readings[reading := (branch.source, branch.reads_batches)] += 1
+        return replace(branch, rereads=readings[reading] > 1)
+
+    return [replace(step, branches=tuple(map(marked, step.branches))) for step in steps]
 
 
 def _ancestry(output: Node) -> list[Node]:

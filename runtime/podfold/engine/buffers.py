@@ -1,6 +1,6 @@
 """The two ways to hold pairs until they spill. Both give them back sorted, by partition."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from podfold.engine import core
@@ -72,6 +72,16 @@ class GroupingBuffer:
         order, ends = core.sort_rows(keys, partitioner.assign(keys), partitioner.count)
         groups, rows, ends = core.order_by_group(self._groups, order, ends)
         return _runs(keys, groups, self._values, rows, ends, batch_bytes)
+
+
+def sorted_run(batches: Iterable[Batch], batch_bytes: int) -> Iterator[Batch]:
+    """Sort pairs that are known to fit in memory."""
+    buffer = PlainBuffer()
+    for batch in batches:
+        buffer.add(batch)
+    return next(
+        buffer.runs(Partitioner(1, lambda keys: core.hash_partitions(keys, 1)), batch_bytes)
+    )
 
 
 def _runs(

@@ -8,7 +8,7 @@ A format's module is imported on first use, so that a text job never loads pyarr
 """
 
 from podfold.formats.fields import text_of
-from podfold.formats.lines import read_lines, whole_lines
+from podfold.formats.lines import lines_with_offsets, read_lines, whole_lines
 from podfold.formats.listing import covers, list_input
 from podfold.formats.parts import Closed, PartWriter
 from podfold.formats.reading import fetch_ahead, read_split
@@ -37,6 +37,7 @@ __all__ = [
     "cut_files",
     "empty_part",
     "fetch_ahead",
+    "lines_with_offsets",
     "list_input",
     "needs_survey",
     "open_writer",

@@ -29,7 +29,15 @@ def read_lines(blob: Blob, piece: Piece) -> Iterator[bytes]:
     return map(with_lf, line_blocks(blob, piece))
 
 
-def whole_lines(blocks: Iterable[bytes], origin: str = "the command's output") -> Iterator[bytes]:
+def lines_with_offsets(blob: Blob, piece: Piece) -> Iterator[tuple[bytes, int]]:
+    """Blocks of a piece's lines exactly as the file has them, each with the offset of its start."""
+    offset, _ = line_range(blob, piece)
+    for block in line_blocks(blob, piece, keep_bom=True):
+        yield block, offset
+        offset += len(block)
+
+
+def whole_lines(blocks: Iterable[bytes], origin: str) -> Iterator[bytes]:
     """Any stream of bytes as blocks of whole lines. Each line ends in LF."""
     return map(with_lf, _cut_at_line_ends(blocks, origin, 0))
 
@@ -49,6 +57,7 @@ def line_blocks(
     piece: Piece,
     *,
     skip: int = 0,
+    keep_bom: bool = False,
     block_bytes: int = BLOCK_BYTES,
     stored: Filter = iter,
     content: Filter = iter,
@@ -62,7 +71,7 @@ def line_blocks(
     if codec := codec_of(blob.entry.url):
         blocks = decompress(blocks, codec, blob.name, block_bytes)
     blocks = _topped_up(_cut_at_line_ends(content(blocks), blob.name, start), block_bytes // 2)
-    if start == 0:
+    if start == 0 and not keep_bom:
         blocks = _without_bom(blocks)
     if skip:
         blocks = drop_lines(blocks, skip - lines_before(blob, start, at_most=skip))

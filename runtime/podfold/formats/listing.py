@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from podfold.protocol.tasks import Entry
 from podfold.store.base import Store
 
-_WILDCARD = re.compile(r"[*?[]")
+_WILDCARD = re.compile(r"[*?[{]")
 _FOLDER_MARKERS = ("/", "_$folder$")  # empty objects that S3 consoles and Hadoop leave behind
 
 
@@ -45,10 +45,15 @@ def _matches(pattern: Sequence[str], names: Sequence[str], *, folder: bool) -> b
         return _matches(pattern[1:], names, folder=folder) or (
             not _is_hidden(names[0]) and _matches(pattern, names[1:], folder=folder)
         )
-    fits = names[0] == pattern[0] or (
-        not _is_hidden(names[0]) and fnmatchcase(names[0], pattern[0])
-    )
+    fits = names[0] == pattern[0] or (not _is_hidden(names[0]) and _fits(names[0], pattern[0]))
     return fits and _matches(pattern[1:], names[1:], folder=folder)
+
+
+def _fits(name: str, pattern: str) -> bool:
+    """As in a shell or in Hadoop, with {this,that} and [^not]."""
+    if choice := re.fullmatch(r"(.*)\{([^{}]*)\}(.*)", pattern):
+        return any(_fits(name, choice[1] + each + choice[3]) for each in choice[2].split(","))
+    return fnmatchcase(name, pattern.replace("[^", "[!"))
 
 
 def _is_hidden(name: str) -> bool:

@@ -2,6 +2,7 @@
 
 program     loads the job's code into steps; `step` is what a step of any kind offers
 python/     steps made of Python functions, on records or on Arrow batches
+streaming/  the step of a Hadoop Streaming job, made of commands
 running     the tasks themselves: list, survey, sample, map, bundle, reduce
 flow        the forms that records take between two operations
 outputs     part files, and a step's records for later steps

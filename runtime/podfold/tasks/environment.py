@@ -25,15 +25,17 @@ def code_folder(run: Run, pod: Pod) -> Path:
     return Path(run.local_folder or (CONFIG_MAP_FOLDER if run.spec.config_map else pod.work_folder))
 
 
-def enter(run: Run, pod: Pod) -> None:
+def enter(run: Run, pod: Pod) -> list[str]:
+    """Returns the libraries that it has put on Python's path, after the working directory."""
     folder = code_folder(run, pod)
     os.chdir(folder)
-    if run.spec.requirements:
-        installed = str(_install(run, pod))
-        sys.path.insert(0, installed)
-        site.addsitedir(installed)
-    sys.path[:0] = [str(folder), *map(str, folder.glob(PACKAGES_ARCHIVE))]
+    packages = [str(archive) for archive in folder.glob(PACKAGES_ARCHIVE)]
+    installed = [str(_install(run, pod))] if run.spec.requirements else []
+    sys.path[:0] = [str(folder), *packages, *installed]
+    for each in installed:
+        site.addsitedir(each)
     importlib.invalidate_caches()
+    return packages + installed
 
 
 def side_files(run: Run, pod: Pod, store: Store) -> dict[str, Path]:

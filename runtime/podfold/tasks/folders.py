@@ -12,4 +12,5 @@ class Folders:
         self.held = root / "held"  # finished map outputs, by attempt
         self.bundles = root / "bundles"  # what the sidecar serves, by attempt
         self.files = root / "files"  # side files from the store
+        self.archives = root / "archives"  # a Streaming job's, unpacked
         self.requirements = root / "requirements"

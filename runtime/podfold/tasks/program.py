@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from podfold.protocol.run import Pod, Run
 from podfold.protocol.tasks import StepShape
 from podfold.store import Store
-from podfold.tasks import environment
-from podfold.tasks.python import load_steps
+from podfold.tasks import environment, python
 from podfold.tasks.step import StepCode
 
 
@@ -22,6 +21,10 @@ class Program:
 
 def load_program(run: Run, pod: Pod, store: Store) -> Program:
     """Changes this process's working directory and import path to the job's."""
-    environment.enter(run, pod)
+    libraries = environment.enter(run, pod)
     files = environment.side_files(run, pod, store)
-    return Program(load_steps(run.spec, files))
+    if run.spec.streaming is None:
+        return Program(python.load_steps(run.spec, files))
+    from podfold.tasks import streaming
+
+    return Program(streaming.load_steps(run, pod, run.spec.streaming, files, libraries))

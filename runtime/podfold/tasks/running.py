@@ -29,7 +29,7 @@ MOST_SAMPLE_WINDOWS = 100
 
 def run_task(attempt: Attempt, program: Program) -> Success:
     counters.current.counts, counters.current.file = {}, None
-    counters.current.folder = attempt.workspace.folder
+    counters.current.folder = str(attempt.workspace.folder)
     inputs = attempt.run.spec.inputs
     hot_keys: list[tuple[str, int]] = []
     product: Product

@@ -15,6 +15,7 @@ from podfold.spec import Input
 
 MAX_KEY_BYTES = 2048  # The start of a key makes as good a cut as all of it.
 WINDOW_BYTES = 8 << 10
+COMMON_KEY_SHARE = 0.05  # of a partition. A rarer key stays in one part file.
 
 
 class KeySample:
@@ -79,7 +80,7 @@ def size_of(split: Split) -> int:
 def choose_cuts(samples: Sequence[bytes], partitions: int) -> bytes:
     """The keys that divide the sampled records evenly.
 
-    Where a cut falls among equal keys, its share says how many of them lie before it.
+    Where a cut falls among the rows of a very common key, its share says how many lie before it.
     """
     weights: dict[bytes, float] = {}
     for sample in (msgspec.msgpack.decode(data, type=_Sample) for data in samples):
@@ -91,7 +92,9 @@ def choose_cuts(samples: Sequence[bytes], partitions: int) -> bytes:
     for number in range(1, partitions if keys else 0):
         target = up_to[-1] * number / partitions
         index = bisect.bisect_left(up_to, target)
-        share = 1 - (up_to[index] - target) / weights[keys[index]]
+        weight = weights[keys[index]]
+        is_common = weight > COMMON_KEY_SHARE * up_to[-1] / partitions
+        share = 1 - (up_to[index] - target) / weight if is_common else 0
         cuts.keys.append(keys[index])
         cuts.shares.append(max(0, int(share * (2**32 - 1))))
     return msgspec.msgpack.encode(cuts)

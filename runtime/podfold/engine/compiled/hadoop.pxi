@@ -78,6 +78,7 @@ cdef int put_numeric(Bytes out, Span text) except -1:
     out.put_span(whole)
     out.put_span(fraction)
     out.put(0)
+    out.put(text.data[0] != c"0" or fraction.size > 0)  # Hadoop puts 010 before 10.
     if negative:
         invert(out, start)
     return 0

@@ -112,9 +112,10 @@ def lines_by_offset(bytes block not None, int64_t offset):
     cdef Batch batch = Batch()
     cdef bytes line
     for line in block.splitlines(True):
-        put_decimal(batch.keys.data, offset)
-        batch.keys.end_row()
-        append_bytes(batch.values, line.rstrip(b"\r\n"))
+        if text := line if offset else line.removeprefix(b"\xef\xbb\xbf"):
+            put_decimal(batch.keys.data, offset)
+            batch.keys.end_row()
+            append_bytes(batch.values, text.rstrip(b"\r\n"))
         offset += len(line)
     return batch
 

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 def map_split(attempt: Attempt, branch: Branch, split: Split) -> Iterator[Records]:
     if isinstance(branch.source, int):
         return _map_stored(attempt, branch.source, branch.maps, split)
-    return _map_input(attempt, branch.source, branch.maps, split)
+    return _map_input(attempt, branch.source, branch, split)
 
 
 def apply_maps(maps: Sequence[Map], chunks: Iterable[Records]) -> Iterator[Records]:
@@ -92,12 +92,11 @@ class _Watched:
         return self._records[self.row]
 
 
-def _map_input(attempt: Attempt, name: str, maps: Sequence[Map], split: Split) -> Iterator[Records]:
-    spec, size = attempt.run.spec, max(1, size_of(split))
-    batches = bool(maps) and maps[0].batches
-    for chunk in read_split(
-        attempt.blobs(split), spec.inputs[name], name, batches=batches, on_bad=attempt.skip
-    ):
+def _map_input(attempt: Attempt, name: str, branch: Branch, split: Split) -> Iterator[Records]:
+    input, size = attempt.run.spec.inputs[name], max(1, size_of(split))
+    maps, batches = branch.maps, branch.reads_batches
+    on_bad = (lambda record: None) if branch.rereads else attempt.skip
+    for chunk in read_split(attempt.blobs(split), input, name, batches=batches, on_bad=on_bad):
         attempt.workspace.counters["mapInputRecords"] += len(chunk.records)
         counters.current.file = chunk.file
         if batches:

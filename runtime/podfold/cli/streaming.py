@@ -1,0 +1,86 @@
+"""Run a Hadoop Streaming job: put `podfold streaming` in place of `mapred streaming`.
+
+The job runs on this machine. With --cluster it runs there, and its -files go along. With --dry-run
+its manifest is printed, for a GitOps repository.
+
+examples:
+  podfold streaming -input books -output counts -file words.py -mapper words.py -reducer aggregate
+  podfold streaming --cluster -input s3a://demo/books -output s3a://demo/wc -mapper cat -reducer wc
+
+exit codes, as in Hadoop:
+  1 a wrong command line or a failed job    2 a file is missing    3 a wrong setting
+  4 the output exists                       5 the store or the cluster fails    6 interrupted
+"""
+
+import argparse
+from pathlib import Path
+from typing import NoReturn
+
+from msgspec.structs import replace
+
+from podfold.cli import exits, shipping
+from podfold.cli.flags import add_format_argument
+from podfold.cli.hadoop_flags import add_hadoop_arguments, describe
+from podfold.cli.manifest import Job
+from podfold.cli.run import add_run_arguments, run_job
+from podfold.cli.submit import add_submit_arguments, print_manifests, submit_job
+from podfold.cli.summary import Summary
+from podfold.cli.terminal import say
+from podfold.errors import JobError, NotFound
+from podfold.spec.hadoop import notes
+
+FAILED, NOT_FOUND, BAD_SETTING, OUTPUT_EXISTS, IO_ERROR, INTERRUPTED = range(1, 7)
+_CODES = {
+    "InputNotFound": NOT_FOUND,
+    "InvalidSpec": BAD_SETTING,
+    "OutputExists": OUTPUT_EXISTS,
+    "OutputInUse": OUTPUT_EXISTS,
+    "Storage": IO_ERROR,
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    def refuse(message: str) -> NoReturn:
+        parser.exit(FAILED, f"podfold streaming: {message}; see `podfold streaming --help`\n")
+
+    parser.error = refuse  # type: ignore[method-assign]
+    parser.usage = "podfold streaming -input PATH -output PATH [-mapper COMMAND] [FLAG ...]"
+    add_hadoop_arguments(parser)
+    parser.add_argument("--cluster", action="store_true", help="run it on the cluster")
+    parser.add_argument("--image", help="on the cluster, one that has the commands' programs")
+    add_run_arguments(parser)
+    add_submit_arguments(parser)
+    add_format_argument(parser)
+
+
+def execute(options: argparse.Namespace) -> int:
+    try:
+        summary = _run(options)
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except JobError as error:
+        say(f"podfold: {error}")
+        if isinstance(error, NotFound | exits.Unreachable):
+            return NOT_FOUND if isinstance(error, NotFound) else IO_ERROR
+        return _CODES.get(error.reason, FAILED)
+    if summary is None or summary.phase == "Succeeded":
+        return exits.DONE
+    return _CODES.get(summary.reason, FAILED)
+
+
+def _run(options: argparse.Namespace) -> Summary | None:
+    name, spec, remarks = describe(options)
+    for note in remarks + notes(spec):
+        say(note)
+    job = Job(options.name or name, replace(spec, image=options.image), Path.cwd())
+    if not (options.cluster or options.dry_run):
+        return run_job(job, options)
+    local = {name: Path(url) for name, url in spec.files.items() if url.startswith("/")}
+    remote = {name: url for name, url in spec.files.items() if name not in local}
+    job = job._replace(spec=replace(job.spec, files=remote))
+    files = shipping.local_files(job.spec, job.folder) | local
+    if options.dry_run:
+        print_manifests(job, options, files)
+        return None
+    options.again = True  # As in Hadoop, a command runs each time that it is given.
+    return submit_job(job, options, files)
