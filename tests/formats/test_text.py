@@ -34,7 +34,7 @@ def test_each_line_is_read_once_wherever_splits_fall(read, content, split, skip,
 
 
 @given(st.lists(texts))
-def test_any_stream_becomes_whole_lines(blocks, "pipe"):
+def test_any_stream_becomes_whole_lines(blocks):
     found = list(whole_lines(blocks, "pipe"))
     assert all(block.endswith(b"\n") for block in found)
     assert b"".join(found) == b"".join(line + b"\n" for line in b"".join(blocks).splitlines())

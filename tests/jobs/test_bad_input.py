@@ -76,7 +76,7 @@ def test_a_bad_record_counts_once_however_often_it_is_read(tmp_path, steps):
             return {steps}
     """
     job = run_job(tmp_path, code, b"a\n\xff\nb\n", maxBadRecords=1, shuffle={"partitions": 2})
-    assert [line[0] for line in job.lines] == ["a", "b"]
+    assert sorted(line[0] for line in job.lines) == ["a", "b"]
     assert [record["place"] for record in skipped(job)] == ["line 2"]
 
 

@@ -24,6 +24,7 @@ from podfold.worker import work
 
 TASK_MEMORY_BYTES = 1 << 30
 MOST_WORKER_RESTARTS = 10
+ENDING_SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
 INTERRUPTED = Stop("Interrupted", "interrupted; nothing was left behind", keep_history=False)
 
 
@@ -39,7 +40,7 @@ def run_locally(run: Run, watch: Callable[[Status], None]) -> Outcome:
 def _supervise(run: Run, watch: Callable[[Status], None]) -> Outcome:
     with contextlib.ExitStack() as stack:
         folder = stack.enter_context(work_folder())
-        signals = stack.enter_context(_caught(signal.SIGINT, signal.SIGTERM, signal.SIGHUP))
+        signals = stack.enter_context(_caught(*ENDING_SIGNALS))
         processes = stack.enter_context(contextlib.closing(_Processes()))
         listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
         pod = _pod(run, folder, listener)
@@ -148,8 +149,11 @@ class _Processes:
     def start(self, main: Callable[[], object], ending: signal.Signals = signal.SIGKILL) -> int:
         """A child with children of its own needs an `ending` that lets it end them first."""
         sys.stdout.flush()
+        # Until the child has its own handlers, ours would swallow the signal that is to end it.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, ENDING_SIGNALS)
         if pid := os.fork():
             self._endings[pid] = ending
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
             return pid
         exit_code = 1
         try:
@@ -157,6 +161,7 @@ class _Processes:
             signal.signal(signal.SIGINT, signal.SIG_IGN)
             signal.signal(signal.SIGHUP, signal.SIG_IGN)
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
             os.dup2(2, 1)
             os.close(self._lifeline[1])
             threading.Thread(target=self._follow_parent, args=(ending,), daemon=True).start()

@@ -160,4 +160,4 @@ def _sample(attempt: Attempt, task: SampleTask, step: StepCode) -> protocol.Find
         if split == task.split or sample.seen >= task.count // 10:
             break
     scale = sampling.size_of(task.split) / max(1, sampling.size_of(split))
-    return protocol.Finding(sampling.pack_sample(sample, scale))
+    return protocol.Finding(sampling.pack_sample(sample, step.stem_of, scale))

@@ -3,7 +3,8 @@
 import bisect
 import itertools
 import random
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 
 import msgspec
 
@@ -43,6 +44,7 @@ class KeySample:
 
 class _Sample(msgspec.Struct, array_like=True):
     keys: list[bytes]
+    stems: list[bytes]  # of each, the user's key without the value that follows it
     records: float  # that the keys stand for
 
 
@@ -51,8 +53,9 @@ class _Cuts(msgspec.Struct, array_like=True):
     shares: list[int]
 
 
-def pack_sample(sample: KeySample, scale: float) -> bytes:
-    return msgspec.msgpack.encode(_Sample(sample.keys, sample.seen * scale))
+def pack_sample(sample: KeySample, stem_of: Callable[[bytes], bytes], scale: float) -> bytes:
+    stems = [stem_of(key) if len(key) < MAX_KEY_BYTES else key for key in sample.keys]
+    return msgspec.msgpack.encode(_Sample(sample.keys, stems, sample.seen * scale))
 
 
 def windows(split: Split, input: Input, count: int) -> Split:
@@ -80,24 +83,28 @@ def size_of(split: Split) -> int:
 def choose_cuts(samples: Sequence[bytes], partitions: int) -> bytes:
     """The keys that divide the sampled records evenly.
 
-    Where a cut falls among the rows of a very common key, its share says how many lie before it.
+    Only a very common key is cut through. A share then says how many equal rows lie before the cut.
     """
-    weights: dict[bytes, float] = {}
+    weights: defaultdict[bytes, float] = defaultdict(float)
+    stem_weights: defaultdict[bytes, float] = defaultdict(float)
+    stems: dict[bytes, bytes] = {}
     for sample in (msgspec.msgpack.decode(data, type=_Sample) for data in samples):
-        for key in sample.keys:
-            weights[key] = weights.get(key, 0) + sample.records / len(sample.keys)
+        for key, stem in zip(sample.keys, sample.stems, strict=True):
+            weights[key] += sample.records / len(sample.keys)
+            stem_weights[stems.setdefault(key, stem)] += sample.records / len(sample.keys)
     keys = sorted(weights)
     up_to = list(itertools.accumulate(weights[key] for key in keys))
-    cuts = _Cuts([], [])
+    cuts = []
     for number in range(1, partitions if keys else 0):
         target = up_to[-1] * number / partitions
-        index = bisect.bisect_left(up_to, target)
-        weight = weights[keys[index]]
-        is_common = weight > COMMON_KEY_SHARE * up_to[-1] / partitions
-        share = 1 - (up_to[index] - target) / weight if is_common else 0
-        cuts.keys.append(keys[index])
-        cuts.shares.append(max(0, int(share * (2**32 - 1))))
-    return msgspec.msgpack.encode(cuts)
+        key = keys[index := bisect.bisect_left(up_to, target)]
+        if stem_weights[stems[key]] > COMMON_KEY_SHARE * up_to[-1] / partitions:
+            share = 1 - (up_to[index] - target) / weights[key]
+            cuts.append((key, max(0, int(share * (2**32 - 1)))))
+        else:
+            cuts.append((stems[key], 0))
+    cuts.sort()
+    return msgspec.msgpack.encode(_Cuts([key for key, _ in cuts], [share for _, share in cuts]))
 
 
 def range_partitioner(packed_cuts: bytes, partitions: int) -> Partitioner:

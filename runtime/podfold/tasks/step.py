@@ -36,6 +36,10 @@ class StepCode(ABC):
     def describe_keys(self, keys: Column) -> list[str]:
         """Key bytes from `map_to_pairs` as people know them."""
 
+    def stem_of(self, key: bytes) -> bytes:
+        """A ranged step's key bytes, without what only settles ties."""
+        return key
+
     def describe_values(self, values: Column) -> list[Any]:
         """Value bytes as the step's code knows them. Unless a step says otherwise, as text."""
         return [value.decode(errors="backslashreplace") for value in values]

@@ -21,12 +21,21 @@ EAGER_SLOTS = 2  # These load the job before any task has come. The others start
 
 def work(run: Run, pod: Pod) -> None:
     """Returns when the coordinator has dismissed this worker."""
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+    terminated = False
+
+    def terminate(*_: object) -> None:
+        nonlocal terminated
+        terminated = True  # Python drops an exception that is raised in a finalizer or at a fork.
+        sys.exit(128 + signal.SIGTERM)
+
+    signal.signal(signal.SIGTERM, terminate)
     with contextlib.suppress(JobError):  # The first task to use the store will report it.
         prepare_store(run)
     worker = _Worker(run, pod)
     try:
         while not worker.dismissed:
+            if terminated:
+                terminate()
             worker.turn()
     finally:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)

@@ -112,17 +112,21 @@ class PythonStep(StepCode):
             case Sort():
                 previous = None
                 for batch in run:
-                    pairs = core.split_keys(
-                        batch.keys.inverted() if shuffle.reverse else batch.keys
-                    )
+                    pairs = core.split_keys(self._ascending(batch.keys))
                     counters["reduceInputGroups"] += core.count_new_keys(pairs.keys, previous)
                     previous = pairs.keys[len(pairs) - 1]
                     yield pairs
 
     def describe_keys(self, keys: Column) -> list[str]:
-        if isinstance(self.step.shuffle, Sort) and self.step.shuffle.reverse:
-            keys = keys.inverted()
-        return [key if isinstance(key, str) else repr(key) for key in core.decode_keys(keys)]
+        decoded = core.decode_keys(self._ascending(keys))
+        return [key if isinstance(key, str) else repr(key) for key in decoded]
+
+    def stem_of(self, key: bytes) -> bytes:
+        return key[: len(core.split_keys(self._ascending(Column([key]))).keys[0])]
+
+    def _ascending(self, keys: Column) -> Column:
+        shuffle = self.step.shuffle
+        return keys.inverted() if isinstance(shuffle, Sort) and shuffle.reverse else keys
 
     def describe_values(self, values: Column) -> list[Any]:
         return core.decode_values(values)

@@ -1,0 +1,36 @@
+"""Write a finished run's history as one HTML page, which needs no network.
+
+It shows the attempts on a timeline, what combining saved, skew, counters, errors and advice.
+
+examples:
+  podfold report wordcount
+  podfold report ./counts --to counts.html
+"""
+
+import argparse
+from pathlib import Path
+
+from podfold.cli import exits
+from podfold.cli.flags import add_run_argument
+from podfold.cli.report.page import render
+from podfold.cli.targets import Target, add_target_arguments
+from podfold.cli.terminal import show
+from podfold.errors import JobError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_target_arguments(parser)
+    parser.add_argument(
+        "--to", type=Path, default="report.html", metavar="FILE", help="default: report.html"
+    )
+    add_run_argument(parser)
+
+
+def execute(options: argparse.Namespace) -> int:
+    page = render(Target(options).history(options.run))
+    try:
+        options.to.write_text(page, encoding="utf-8")
+    except OSError as error:
+        raise JobError(f"cannot write {options.to}: {error.strerror}") from None
+    show(str(options.to))
+    return exits.DONE

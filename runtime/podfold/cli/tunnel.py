@@ -1,0 +1,47 @@
+"""A port on loopback that leads to a pod's, through the API server, as `kubectl port-forward`."""
+
+import socket
+import threading
+from contextlib import suppress
+from typing import Any
+
+from podfold.cli.cluster import Cluster
+
+CHUNK_BYTES = 1 << 16
+_DATA = b"\0"  # A message's first byte is its channel. The other channel carries errors.
+
+
+def open_tunnel(cluster: Cluster, namespace: str, pod: str, port: int) -> int:
+    """The local port. It serves until this process ends."""
+    path = f"{cluster.path('pods', pod, namespace=namespace)}/portforward"
+    spare = [cluster.websocket(path, ports=str(port))]  # A refusal is raised here, to be shown.
+    listener = socket.create_server(("127.0.0.1", 0))
+
+    def serve(client: socket.socket) -> None:
+        # The store's client sees any failure as a dropped connection, and tries again.
+        with client, suppress(Exception):
+            remote = spare.pop() if spare else cluster.websocket(path, ports=str(port))
+            threading.Thread(target=_inward, args=(remote, client), daemon=True).start()
+            try:
+                while data := client.recv(CHUNK_BYTES):
+                    remote.send_binary(_DATA + data)
+            finally:
+                remote.abort()
+
+    def accept() -> None:
+        while True:
+            threading.Thread(target=serve, args=(listener.accept()[0],), daemon=True).start()
+
+    threading.Thread(target=accept, daemon=True).start()
+    local_port: int = listener.getsockname()[1]
+    return local_port
+
+
+def _inward(remote: Any, client: socket.socket) -> None:
+    with suppress(Exception):
+        for _ in range(2):  # Each channel starts by naming the port.
+            remote.recv()
+        while (message := remote.recv())[:1] == _DATA:
+            client.sendall(message[1:])
+    with suppress(OSError):
+        client.shutdown(socket.SHUT_RDWR)
