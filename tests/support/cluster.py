@@ -14,6 +14,8 @@ from pathlib import Path
 
 import boto3
 
+from jobs import PODFOLD
+
 ROOT = Path(__file__).parents[2]
 IMAGE = "localhost/podfold:test"
 STORE_IMAGE = "localhost/seaweedfs:test"
@@ -213,6 +215,9 @@ class Namespace:
 
     def kubectl(self, *arguments, input=None):
         return self.cluster.kubectl("-n", self.name, *arguments, input=input)
+
+    def podfold(self, *arguments, check=True):
+        return self.cluster.run(*PODFOLD, *arguments, "-n", self.name, check=check)
 
     def apply(self, kind, name, api="v1", **fields):
         resource = {"apiVersion": api, "kind": kind, "metadata": {"name": name}} | fields
