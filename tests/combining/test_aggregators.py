@@ -23,7 +23,7 @@ ANSWERS = {
     "max": (agg.max(), max),
     "mean": (agg.mean(), statistics.fmean),
     "variance": (agg.variance(), statistics.variance),
-    "population variance": (agg.variance(ddof=0), statistics.pvariance),
+    "population variance": (agg.variance(ddof=0), lambda v: float(statistics.pvariance(v))),
     "top": (agg.top(3), lambda values: sorted(values, reverse=True)[:3]),
     "union": (agg.union(), set),
     "approx_distinct": (agg.approx_distinct(), lambda values: len(set(values))),

@@ -25,7 +25,9 @@ def count(folder, step="function", text=TEXT, combiner="yield word, sum(counts)"
         def job(lines):
             return lines.map(lambda word: [(word, 1)]).{STEPS[step]}
     """
-    return run_job(folder, code, text, **{"inputs": SPLITS, "shuffle": TINY_BUFFER} | spec)
+    return run_job(
+        folder, code, text, **{"inputs": SPLITS, "shuffle": TINY_BUFFER | {"partitions": 4}} | spec
+    )
 
 
 def points(job):
