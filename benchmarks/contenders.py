@@ -25,6 +25,11 @@ from measuring import Cost, measure
 HERE = Path(__file__).resolve().parent
 WORKERS = 2
 HADOOP_JARS = ("hadoop-client-*", "slf4j-api-*", "log4j-*", "jcl-over-*", "lz4-*", "snappy-*")
+os.environ |= {
+    "PYTHONPATH": os.pathsep.join([str(HERE / "jobs"), str(HERE / "peers")]),
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "LC_ALL": "C.UTF-8",
+}
 
 # From a job's name, its input, and a folder to run in: a command that writes folder/out.
 Contender = Callable[[str, Path, Path], list[str]]
@@ -36,6 +41,10 @@ class Trial:
     digest: dict[str, object]
     counters: dict[str, int]  # podfold's
 
+    @property
+    def seconds(self) -> float:
+        return self.cost.wall_seconds
+
 
 def trial(contender: Contender, job: str, source: Path, work: Path) -> Trial:
     folder = Path(tempfile.mkdtemp(dir=work))
@@ -44,9 +53,6 @@ def trial(contender: Contender, job: str, source: Path, work: Path) -> Trial:
         "SPARK_LOCAL_DIRS": str(folder),
         "SPARK_LOCAL_IP": "127.0.0.1",
         "PYSPARK_PYTHON": sys.executable,
-        "PYTHONPATH": os.pathsep.join([str(HERE / "jobs"), str(HERE / "peers")]),
-        "AWS_EC2_METADATA_DISABLED": "true",
-        "LC_ALL": "C.UTF-8",
     }
     try:
         cost = measure(contender(job, source, folder), folder, environment)
@@ -57,11 +63,15 @@ def trial(contender: Contender, job: str, source: Path, work: Path) -> Trial:
         shutil.rmtree(folder)
 
 
-def podfold(module: str, which: str | None = None, **settings: Any) -> Contender:
+def podfold(
+    module: str, which: str | None = None, split_size: str | None = None, **settings: Any
+) -> Contender:
     """A job of jobs/, with default settings but for those given."""
 
     def command(job: str, source: Path, folder: Path) -> list[str]:
         lines: dict[str, Any] = {"url": str(source)}
+        if split_size:
+            lines["splitSize"] = split_size
         if (module, job) == ("batches", "mean"):
             types = {"latency_ms": "int64"}
             lines |= {"format": "csv", "columns": ["url", "latency_ms"], "types": types}

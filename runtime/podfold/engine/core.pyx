@@ -12,9 +12,13 @@ from cpython.bytes cimport PyBytes_FromStringAndSize
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.mem cimport PyMem_Free, PyMem_Realloc
 from cpython.object cimport PyObject
-from cpython.unicode cimport PyUnicode_AsUTF8AndSize, PyUnicode_DecodeUTF8
+from cpython.unicode cimport (
+    PyUnicode_AsUTF8AndSize, PyUnicode_DATA, PyUnicode_DecodeUTF8, PyUnicode_GET_LENGTH
+)
 from libc.math cimport INFINITY, fabs, floor, isfinite, isnan, nextafter, signbit
-from libc.stdint cimport INT64_MAX, INT64_MIN, UINT32_MAX, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport (
+    INT64_MAX, INT64_MIN, UINT32_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
+)
 from libc.string cimport memchr, memcmp, memcpy, memset
 
 import numbers
@@ -25,15 +29,34 @@ from podfold.errors import BadYield, CorruptData, JobError, WrongCombiner, excer
 
 cdef extern from *:
     """
+    // Left to itself, the compiler finds Cython's code too long to inline.
+    #undef CYTHON_INLINE
+    #define CYTHON_INLINE inline __attribute__((always_inline))
+
     #define big_endian __builtin_bswap64
     #define leading_zeros __builtin_clzll
-    #define prefetch __builtin_prefetch
+    // Without the empty statement, GCC drops any function that does nothing but prefetch.
+    #define prefetch(address) do { __builtin_prefetch(address); __asm__ volatile(""); } while (0)
     #define add_overflows __builtin_add_overflow
+
+    #include <sys/mman.h>
+    static void ask_for_huge_pages(void *data, size_t size) {
+    #ifdef MADV_HUGEPAGE
+        size_t into_page = (size_t)data % getpagesize();
+        madvise((char *)data - into_page, size + into_page, MADV_HUGEPAGE);
+    #endif
+    }
     """
+    void ask_for_huge_pages(void*, size_t)
     uint64_t big_endian(uint64_t)
     int leading_zeros(uint64_t)
     void prefetch(const void*)
+    bint unlikely(bint)
     bint add_overflows(int64_t, int64_t, int64_t*)
+
+cdef extern from "Python.h":
+    void Py_FatalError(const char*)
+    bint PyUnicode_IS_COMPACT_ASCII(object)
 
 include "compiled/columns.pxi"
 include "compiled/keys.pxi"

@@ -8,17 +8,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from podfold.engine.core import lines_to_strings
 from podfold.errors import JobError
 from podfold.formats.fields import KEY_TWICE, text_of
 
 
 def split_lines(block: bytes) -> pa.RecordBatch:
     """Valid UTF-8 lines that each end in LF, as the column `line`."""
-    ends = np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n"))
-    offsets = np.zeros(len(ends) + 1, np.int32)
-    offsets[1:] = ends - np.arange(len(ends))
-    content = pa.py_buffer(block.replace(b"\n", b""))
-    lines = pa.StringArray.from_buffers(len(ends), pa.py_buffer(offsets), content)
+    offsets, content = map(pa.py_buffer, lines_to_strings(block))
+    lines = pa.StringArray.from_buffers(offsets.size // 4 - 1, offsets, content)
     return pa.RecordBatch.from_arrays([lines], ["line"])
 
 

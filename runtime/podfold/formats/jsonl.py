@@ -1,14 +1,14 @@
 """JSON Lines: one object a line. Blank lines are passed over."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from types import NoneType
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from podfold.formats.fields import json_of, row_of
-from podfold.formats.lines import with_lf
+from podfold.formats.lines import BLOCK_BYTES, with_lf
 from podfold.formats.parts import LineWriter
 from podfold.formats.source import Chunk, Source, failures
 
@@ -101,7 +101,18 @@ def _typed(
 
 
 class JsonWriter(LineWriter):
-    def line_of(self, record: object) -> bytes:
+    def write_records(self, records: Iterable[object]) -> None:
+        block, rows = bytearray(), 0
+        for line in map(self._line_of, records):
+            block += line
+            rows += 1
+            if len(block) >= BLOCK_BYTES:
+                self.write_lines(bytes(block), rows)
+                block, rows = bytearray(), 0
+        self.write_lines(bytes(block), rows)
+
+    @staticmethod
+    def _line_of(record: object) -> bytes:
         row = row_of(record)
         # msgspec is several times quicker than `json_of`, and agrees with it on most flat rows.
         for value in row.values():

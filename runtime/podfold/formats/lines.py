@@ -9,6 +9,7 @@ from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 
+from podfold.engine.core import count_line_feeds
 from podfold.errors import JobError
 from podfold.formats.compression import codec_of, decompress
 from podfold.protocol.tasks import Piece
@@ -49,7 +50,7 @@ def with_lf(block: bytes) -> bytes:
 
 
 def count_lines(block: bytes) -> int:
-    return with_lf(block).count(b"\n") if block else 0
+    return count_line_feeds(with_lf(block)) if block else 0
 
 
 def line_blocks(

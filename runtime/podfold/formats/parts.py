@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, BinaryIO
 
 from podfold.formats.compression import Compressor
-from podfold.formats.lines import BLOCK_BYTES
 from podfold.spec.data import Output
 
 if TYPE_CHECKING:
@@ -39,19 +38,6 @@ class PartWriter(ABC):
 class LineWriter(PartWriter):
     def __init__(self, sink: BinaryIO, output: Output) -> None:
         self._stream = Compressor(sink, output.compression)
-
-    @abstractmethod
-    def line_of(self, record: object) -> bytes: ...
-
-    def write_records(self, records: Iterable[object]) -> None:
-        block, rows = bytearray(), 0
-        for line in map(self.line_of, records):
-            block += line
-            rows += 1
-            if len(block) >= BLOCK_BYTES:
-                self.write_lines(bytes(block), rows)
-                block, rows = bytearray(), 0
-        self.write_lines(bytes(block), rows)
 
     def write_lines(self, block: bytes | memoryview, rows: int) -> None:
         """Write records that are already lines, each with its LF."""

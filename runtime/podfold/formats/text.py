@@ -1,10 +1,11 @@
 """Text: a record is a line without its end, and a pair is written as key, tab, value."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from podfold.engine.core import render_records
 from podfold.formats.fields import text_of
-from podfold.formats.lines import with_lf
+from podfold.formats.lines import BLOCK_BYTES, with_lf
 from podfold.formats.parts import LineWriter
 from podfold.formats.source import Chunk, Source
 
@@ -55,10 +56,10 @@ def _decodable(source: Source, block: bytes, first: int) -> dict[int, bytes]:
 
 
 class TextWriter(LineWriter):
-    def line_of(self, record: object) -> bytes:
-        if isinstance(record, tuple) and len(record) == 2:
-            return b"%b\t%b\n" % (text_of(record[0]), text_of(record[1]))
-        return text_of(record) + b"\n"
+    def write_records(self, records: Iterable[object]) -> None:
+        unread = iter(records)
+        while (lines := render_records(unread, text_of, BLOCK_BYTES))[1]:
+            self.write_lines(*lines)
 
     def write_batch(self, batch: "pa.RecordBatch") -> None:
         from podfold.formats.arrow_text import is_pairs, join_lines, render, rows_of

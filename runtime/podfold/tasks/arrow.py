@@ -1,5 +1,6 @@
 """Arrow batches to and from encoded pairs and Python objects."""
 
+import struct
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -8,10 +9,12 @@ import pyarrow as pa
 from podfold.engine import core
 from podfold.engine.core import Batch, Column
 from podfold.errors import BadYield
-from podfold.formats.arrow_text import is_pairs
+from podfold.formats.arrow_text import is_pairs, is_text
 from podfold.formats.fields import row_of
 
 BATCH_BYTES = 2 << 20
+_OFFSET_CODES = {pa.string(): "i", pa.binary(): "i", pa.large_string(): "q", pa.large_binary(): "q"}
+_WITHOUT_VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
 
 
 def encode_pairs(table: pa.RecordBatch, batch_bytes: int) -> Iterator[Batch]:
@@ -29,6 +32,8 @@ def encode_pairs(table: pa.RecordBatch, batch_bytes: int) -> Iterator[Batch]:
 
 def _encode(array: pa.Array, *, key: bool) -> Column:
     kind = array.type
+    if pa.types.is_null(kind):
+        return core.encode_nulls(len(array), key=key)
     nulls = _items(array.is_null().cast(pa.uint8()), "B") if array.null_count else None
     if pa.types.is_dictionary(kind):
         return _encode(array.dictionary_decode(), key=key)
@@ -39,11 +44,12 @@ def _encode(array: pa.Array, *, key: bool) -> Column:
         return core.encode_integers(_items(_as(array, pa.int64()), "q"), nulls, key=key)
     if pa.types.is_floating(kind):
         return core.encode_floats(_items(_as(array, pa.float64()), "d"), nulls, key=key)
-    text = kind in (pa.string(), pa.large_string(), pa.string_view())
-    if text or kind in (pa.binary(), pa.large_binary(), pa.binary_view()):
-        array = _as(array, pa.large_string() if text else pa.large_binary())
+    if kind in _WITHOUT_VIEWS:
+        return _encode(array.cast(_WITHOUT_VIEWS[kind]), key=key)
+    if kind in _OFFSET_CODES:
+        offsets = _items(array, _OFFSET_CODES[kind], extra=1)
         data = memoryview(array.buffers()[2] or b"").cast("B")
-        return core.encode_strings(_items(array, "q", extra=1), data, nulls, text=text, key=key)
+        return core.encode_strings(offsets, data, nulls, text=is_text(kind), key=key)
     if key:
         return core.encode_keys(map(_as_key, array.to_pylist()))
     return core.encode_values(array.to_pylist())
@@ -55,7 +61,7 @@ def _as(array: pa.Array, kind: pa.DataType) -> pa.Array:
 
 def _items(array: pa.Array, code: Any, extra: int = 0) -> Any:
     items = memoryview(array.buffers()[1]).cast("B")
-    width = 1 if code == "B" else 8
+    width = struct.calcsize(code)
     return items[array.offset * width : (array.offset + len(array) + extra) * width].cast(code)
 
 

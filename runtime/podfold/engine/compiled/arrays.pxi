@@ -10,8 +10,22 @@ cdef inline bint put_null(Column out, const uint8_t[::1] nulls, Py_ssize_t row, 
     return True
 
 
+ctypedef fused Offset:
+    int32_t
+    int64_t
+
+
+def encode_nulls(Py_ssize_t rows, *, bint key):
+    cdef Column out = Column()
+    cdef Py_ssize_t _
+    for _ in range(rows):
+        out.data.put(KEY_NONE if key else VALUE_NONE)
+        out.end_row()
+    return out
+
+
 def encode_strings(
-    const int64_t[::1] offsets not None,
+    const Offset[::1] offsets not None,
     const uint8_t[::1] data not None,
     const uint8_t[::1] nulls,
     *,
@@ -121,3 +135,18 @@ def decode_scalars(Column column not None, *, bint key):
     if tag <= VALUE_FLOAT:
         return "int64" if tag == VALUE_INT else "float64", [out.data]
     return "large_string" if tag == VALUE_STR else "large_binary", [out.offsets, out.data]
+
+
+def lines_to_strings(bytes block not None):
+    """The offsets and the bytes of an Arrow string array, from lines that each end in LF."""
+    cdef Bytes offsets = Bytes(), data = Bytes()
+    cdef const uint8_t* start = block
+    cdef const uint8_t* end = start + len(block)
+    cdef const uint8_t* line_end
+    data.enlarge(len(block))
+    offsets.claim_zeros(4)
+    while (line_end := <const uint8_t*>memchr(start, c"\n", end - start)) != NULL:
+        data.put_span(Span(start, line_end - start))
+        (<int32_t*>offsets.claim(4))[0] = data.size
+        start = line_end + 1
+    return offsets, data

@@ -3,6 +3,8 @@
 # Spare bytes after every buffer, so that a short string can be read or copied as whole words.
 cdef enum:
     SLACK = 16
+    # Large buffers are read at random, and with small pages most reads would miss the TLB.
+    HUGE_PAGE_BYTES = 2 << 20
 
 
 cdef struct Span:
@@ -74,11 +76,13 @@ cdef class Bytes:
         if data == NULL:
             raise MemoryError()
         self.data, self.capacity = <uint8_t*>data, capacity
+        if capacity >= HUGE_PAGE_BYTES:
+            ask_for_huge_pages(data, capacity + SLACK)
         return 0
 
     cdef inline uint8_t* claim(self, Py_ssize_t count) except NULL:
         """Grow by `count` bytes, which the caller fills."""
-        if self.size + count > self.capacity:
+        if unlikely(self.size + count > self.capacity):
             self.enlarge(max(self.size + count, 2 * self.capacity))
         self.size += count
         return self.data + self.size - count
@@ -188,11 +192,18 @@ cdef class Column:
         return self.rows
 
     def __getitem__(self, Py_ssize_t row):
-        return bytes_of(self.at(row))
+        return bytes_of(self.at(self.checked(row)))
 
-    cdef inline Span at(self, Py_ssize_t row) except *:
+    cdef inline Py_ssize_t checked(self, Py_ssize_t row) except -1:
+        """For a row number that comes from Python."""
         if <size_t>row >= <size_t>self.rows:
             raise IndexError(row)
+        return row
+
+    cdef inline Span at(self, Py_ssize_t row) noexcept:
+        # Only a fault in these files gets here. Raising would cost every caller a call to Python.
+        if <size_t>row >= <size_t>self.rows:
+            Py_FatalError("a row number is out of range")
         cdef int64_t* offsets = <int64_t*>self.offsets.data + row
         return Span(self.data.data + offsets[0], offsets[1] - offsets[0])
 

@@ -108,7 +108,11 @@ cdef class Folds:
     ):
         cdef Py_ssize_t row, needed
         cdef uint32_t group
+        if groups.count() != values.rows:
+            raise ValueError("every value needs a group")
         for row in range(groups.count()):
+            if row + LOOK_AHEAD < groups.count():
+                prefetch(<Fold*>self.folds.data + groups.items()[row + LOOK_AHEAD])
             group = groups.items()[row]
             needed = (<Py_ssize_t>group + 1) * sizeof(Fold)
             if needed > self.folds.size:

@@ -2,6 +2,9 @@
 
 cdef uint64_t MULTIPLIER = 0x9E3779B97F4A7C15
 
+cdef enum:
+    STRETCH = 128  # keys that are looked up together
+
 
 cdef inline uint64_t mix(uint64_t state) noexcept:
     state *= MULTIPLIER
@@ -41,7 +44,7 @@ cdef class KeyTable:
 
     def __cinit__(self):
         self.keys = Column()
-        self.resize(256)
+        self.resize(2 * STRETCH)
 
     @property
     def nbytes(self):
@@ -68,21 +71,38 @@ cdef class KeyTable:
             index = (index + 1) & self.mask
         return slots + index
 
+    cdef inline void prefetch_keys(self, uint64_t* hashes, Py_ssize_t count) noexcept:
+        """Finding a key takes three cache misses in a row. A stretch waits for each together."""
+        cdef uint64_t* slots = <uint64_t*>self.slots.data
+        cdef int64_t* offsets = <int64_t*>self.keys.offsets.data
+        cdef int64_t* likely[STRETCH]  # the offset of the key that each probably is
+        cdef Py_ssize_t row
+        cdef uint64_t index
+        for row in range(count):
+            prefetch(slots + (hashes[row] & self.mask))
+        for row in range(count):
+            index = hashes[row] & self.mask
+            while slots[index] and slots[index] >> 32 != hashes[row] >> 32:
+                index = (index + 1) & self.mask
+            likely[row] = offsets + max(1, <uint32_t>slots[index]) - 1
+            prefetch(likely[row])
+        for row in range(count):
+            prefetch(self.keys.data.data + likely[row][0])
+
     def assign(self, Column keys not None):
         """Each row's key number."""
         cdef Indexes result = Indexes()
         cdef uint32_t* assigned = result.claim(keys.rows)
-        cdef uint64_t[64] hashes
+        cdef uint64_t[STRETCH] hashes
         cdef uint64_t* slot
         cdef Py_ssize_t start, count, index
-        for start in range(0, keys.rows, 64):
-            count = min(64, keys.rows - start)
+        for start in range(0, keys.rows, STRETCH):
+            count = min(STRETCH, keys.rows - start)
             if <uint64_t>(self.keys.rows + count) > self.mask // 2:
                 self.resize(2 * (self.mask + 1))
-            # The time goes into cache misses, so a stretch of keys waits for its slots together.
             for index in range(count):
                 hashes[index] = hash_of(keys.at(start + index))
-                prefetch(self.slots.data + 8 * (hashes[index] & self.mask))
+            self.prefetch_keys(hashes, count)
             for index in range(count):
                 slot = self.find(keys.at(start + index), hashes[index])
                 if slot[0] == 0:

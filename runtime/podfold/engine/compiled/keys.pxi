@@ -80,6 +80,13 @@ cdef inline int put_integer_key(Bytes out, int64_t number) except -1:
 
 cdef inline bint utf8_of(str text, Span* span) except -1:
     """False for a string with lone surrogates."""
+    if not PyUnicode_IS_COMPACT_ASCII(text):
+        return encoded_utf8_of(text, span)
+    span[0] = Span(<const uint8_t*>PyUnicode_DATA(text), PyUnicode_GET_LENGTH(text))
+    return True
+
+
+cdef bint encoded_utf8_of(str text, Span* span) except -1:
     try:
         span.data = <const uint8_t*>PyUnicode_AsUTF8AndSize(text, &span.size)
     except UnicodeEncodeError:
@@ -93,13 +100,18 @@ cdef inline bint int64_of(number, int64_t* result) except -1:
     return not overflow
 
 
-cdef int put_key(Bytes out, key, int depth) except -1:
+cdef inline int put_key(Bytes out, key, int depth) except -1:
     cdef Span text
+    if type(key) is not str or not utf8_of(<str>key, &text):
+        return put_other_key(out, key, depth)
+    out.put(KEY_STR)
+    return put_escaped(out, text)
+
+
+cdef int put_other_key(Bytes out, key, int depth) except -1:
     cdef int64_t integer
     if type(key) is str:
         out.put(KEY_STR)
-        if utf8_of(<str>key, &text):
-            return put_escaped(out, text)
         encoded = key.encode("utf-8", "surrogatepass")
         return put_escaped(out, span_of(encoded))
     if type(key) is int and int64_of(key, &integer):
@@ -206,7 +218,7 @@ def encode_keys(keys):
 
 
 def decode_key(Column column not None, Py_ssize_t row):
-    return key_of(column.at(row))
+    return key_of(column.at(column.checked(row)))
 
 
 def decode_keys(Column column not None):

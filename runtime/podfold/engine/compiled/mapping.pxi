@@ -4,6 +4,7 @@
 cdef extern from "Python.h":
     PyObject* PyIter_Next(object) except? NULL
     void Py_DECREF(PyObject*)
+    bint PyGen_CheckExact(object)
 
 # Grows with every record, so that a task that is slow can be told from one that is stuck.
 cdef uint64_t records_seen = 0
@@ -27,6 +28,8 @@ cdef inline object next_of(iterator):
 
 cdef object records_in(result, function):
     """An iterator over what a user's function returned."""
+    if PyGen_CheckExact(result):
+        return result
     if result is None:
         return iter(())
     if not isinstance(result, (tuple, str, bytes, dict)):
@@ -50,7 +53,6 @@ cdef class FlatMap:
 
     cdef object function, items, results
     cdef bint spread
-    cdef readonly Py_ssize_t taken, made  # the latest item is number `taken - 1`
 
     def __cinit__(self, function, items, *, bint spread=False):
         self.function, self.items, self.spread = function, iter(items), spread
@@ -60,26 +62,42 @@ cdef class FlatMap:
         return self
 
     def __next__(self):
-        global records_seen
-        while (record := next_of(self.results)) is EXHAUSTED:
-            if (item := next_of(self.items)) is EXHAUSTED:
-                raise StopIteration
-            self.taken += 1
-            records_seen += 1
-            try:
-                result = self.function(*item) if self.spread else self.function(item)
-            except StopIteration as error:
-                # It would end this iterator, and the rest of the input would be lost.
-                raise RuntimeError(f"{name_of(self.function)} raised StopIteration") from error
-            self.results = records_in(result, self.function)
-        self.made += 1
+        if (record := self.next_record()) is EXHAUSTED:
+            raise StopIteration
         return record
+
+    cdef inline object next_record(self):
+        while (record := next_of(self.results)) is EXHAUSTED and self.call():
+            pass
+        return record
+
+    cdef bint call(self) except -1:
+        """Give the function the next item, if there is one."""
+        global records_seen
+        if (item := next_of(self.items)) is EXHAUSTED:
+            return False
+        records_seen += 1
+        try:
+            result = self.function(*item) if self.spread else self.function(item)
+        except StopIteration as error:
+            # It would end this iterator, and the rest of the input would be lost.
+            raise RuntimeError(f"{name_of(self.function)} raised StopIteration") from error
+        self.results = records_in(result, self.function)
+        return True
+
+
+cdef inline object next_record_of(records):
+    return (<FlatMap>records).next_record() if type(records) is FlatMap else next_of(records)
 
 
 cdef inline tuple pair_of(record):
     if isinstance(record, tuple) and len(<tuple>record) == 2:
         return <tuple>record
-    raise BadYield(
+    raise not_a_pair(record)
+
+
+cdef object not_a_pair(record):
+    return BadYield(
         f"a (key, value) pair is needed here, but the record is {excerpt(record)}; write "
         "`yield key, value`"
     )
@@ -94,7 +112,7 @@ def encode_pairs(records, Py_ssize_t batch_bytes, order_by=None, bint reverse=Fa
     cdef Column keys = batch.keys, values = batch.values
     cdef Py_ssize_t key_end
     cdef tuple pair
-    while (record := next_of(records)) is not EXHAUSTED:
+    while (record := next_record_of(records)) is not EXHAUSTED:
         pair = pair_of(record)
         put_key(keys.data, pair[0], 0)
         put_value(values.data, pair[1], 0)

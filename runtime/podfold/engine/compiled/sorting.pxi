@@ -165,7 +165,7 @@ def order_by_group(Indexes groups not None, Indexes order not None, Indexes ends
 cdef inline int prefetch_rows(Column column, uint32_t* rows, Py_ssize_t left) except -1:
     if left > 2 * LOOK_AHEAD:
         prefetch(column.offsets.data + 8 * <size_t>rows[2 * LOOK_AHEAD])
-        prefetch(column.at(rows[LOOK_AHEAD]).data)
+        prefetch(column.at(column.checked(rows[LOOK_AHEAD])).data)
     return 0
 
 
@@ -188,7 +188,8 @@ def gather(
     for index in range(start, end):
         prefetch_rows(keys, key_row + index, end - index)
         prefetch_rows(values, value_row + index, end - index)
-        batch.append(keys.at(key_row[index]), values.at(value_row[index]))
+        batch.keys.append(keys.at(keys.checked(key_row[index])))
+        batch.values.append(values.at(values.checked(value_row[index])))
         if batch.size() >= batch_bytes:
             break
     return batch

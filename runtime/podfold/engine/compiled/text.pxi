@@ -59,3 +59,14 @@ def render_pairs(Batch batch not None, text_of):
         put_encoded_field(out, batch.values.at(row), False, text_of)
         out.put(c"\n")
     return bytes_of(out.whole())
+
+
+def count_line_feeds(bytes block not None):
+    """Several times faster than `bytes.count`."""
+    cdef const char* start = block
+    cdef const char* end = start + len(block)
+    cdef Py_ssize_t count = 0
+    while (start := <const char*>memchr(start, c"\n", end - start)) != NULL:
+        start += 1
+        count += 1
+    return count

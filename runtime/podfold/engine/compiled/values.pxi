@@ -64,11 +64,15 @@ cdef inline Span take_string(Reader* reader) except *:
     return Span(take(reader, size), size)
 
 
-cdef int put_value(Bytes out, value, int depth) except -1:
+cdef inline int put_value(Bytes out, value, int depth) except -1:
     cdef int64_t integer
-    cdef Span text
     if type(value) is int and int64_of(value, &integer):
         return put_integer(out, integer)
+    return put_other_value(out, value, depth)
+
+
+cdef int put_other_value(Bytes out, value, int depth) except -1:
+    cdef Span text
     if type(value) is str and utf8_of(<str>value, &text):
         return put_string(out, VALUE_STR, text)
     if type(value) is float:
@@ -106,11 +110,15 @@ cdef int put_pickled(Bytes out, value) except -1:
     return put_string(out, VALUE_PICKLE, Span(pickled, len(pickled)))
 
 
-cdef object take_value(Reader* reader):
+cdef inline object take_value(Reader* reader):
     cdef uint8_t tag = take(reader, 1)[0]
-    cdef Span text
     if tag == VALUE_INT:
         return take_integer(reader)
+    return take_other_value(reader, tag)
+
+
+cdef object take_other_value(Reader* reader, uint8_t tag):
+    cdef Span text
     if tag == VALUE_FLOAT:
         return take_double(reader)
     if tag <= VALUE_TRUE:

@@ -157,7 +157,7 @@ class StreamingStep(StepCode):
 
 def _counted(attempt: Attempt, piece: Piece, blocks: Iterator[bytes]) -> Iterator[bytes]:
     for block in blocks:
-        attempt.workspace.counters["mapInputRecords"] += block.count(b"\n")
+        attempt.workspace.counters["mapInputRecords"] += core.count_line_feeds(block)
         attempt.fraction = min(1, attempt.fraction + len(block) / max(1, piece.end - piece.start))
         yield block
 
