@@ -26,7 +26,7 @@ def count(folder, step="function", text=TEXT, combiner="yield word, sum(counts)"
             return lines.map(lambda word: [(word, 1)]).{STEPS[step]}
     """
     return run_job(
-        folder, code, text, **{"inputs": SPLITS, "shuffle": TINY_BUFFER | {"partitions": 4}} | spec
+        folder, code, text, **{"inputs": SPLITS, "shuffle": TINY_BUFFER | {"partitions": 16}} | spec
     )
 
 
