@@ -94,15 +94,19 @@ def memory(bench: Bench) -> str:
 
 def through_s3(bench: Bench) -> str:
     """The input, the shuffle and the output are all in a SeaweedFS on this machine."""
+    import boto3
     from seaweed import CREDENTIALS, Seaweed
 
+    keys = {name.lower(): value for name, value in CREDENTIALS.items()}
     source = bench.data("sort")
     on_files = bench.best("sort", {"files": (PLAIN, source)})["files"].cost
     with tempfile.TemporaryDirectory(dir=bench.work) as folder:
         store, costs = Seaweed(Path(folder)), []
         try:
+            # Unlike the tests' client, this one tries again while the store is making volumes.
+            client = boto3.client("s3", "us-east-1", endpoint_url=store.endpoint, **keys)
             for path in source.iterdir():
-                store.client.upload_file(str(path), "probe", f"in/{path.name}")
+                client.upload_file(str(path), "probe", f"in/{path.name}")
             environment = CREDENTIALS | {"AWS_ENDPOINT_URL": store.endpoint}
             for number in range(bench.rounds):
                 urls = ["--input=lines=s3://probe/in/", f"--output=s3://probe/out-{number}/"]

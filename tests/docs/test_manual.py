@@ -44,7 +44,9 @@ def test_commands_print_what_is_shown(page, tmp_path):
             text=True,
         )
         assert done.returncode == ("FAULT" in shown), done.stderr
-        assert doctest.OutputChecker().check_output(shown, done.stdout, doctest.ELLIPSIS), done.stdout
+        assert doctest.OutputChecker().check_output(shown, done.stdout, doctest.ELLIPSIS), (
+            done.stdout
+        )
 
 
 def test_links_lead_to_files_and_headings():

@@ -75,7 +75,7 @@ def test_keys_that_agree_for_megabytes_are_sorted():
 def test_row_numbers_out_of_range_raise():
     column = core.Column([b"a"])
     with pytest.raises(IndexError):
-        core.gather(column, core.Indexes([1]), column, core.Indexes([0]), 0, 1, 100)
+        core.gather(core.Batch(column, column), core.Indexes([1]), 0, 1, 100)
     with pytest.raises(IndexError):
         core.sort_rows(column, core.Indexes([2]), 2)
 

@@ -89,7 +89,10 @@ def test_encoding_errors_go_to_the_codec(read):
 
 @pytest.mark.parametrize(
     ("content", "remedy"),
-    [("a\n".encode("utf-16"), "inputs.in.encoding to utf-16"), (gzip.compress(b"a", mtime=0), "in .gz")],
+    [
+        ("a\n".encode("utf-16"), "inputs.in.encoding to utf-16"),
+        (gzip.compress(b"a", mtime=0), "in .gz"),
+    ],
 )
 def test_a_file_of_another_kind_is_not_skipped_line_by_line(read, content, remedy):
     with pytest.raises(JobError, match=remedy):

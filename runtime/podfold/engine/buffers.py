@@ -1,7 +1,11 @@
-"""The two ways to hold pairs until they spill. Both give them back sorted, by partition."""
+"""The two ways to hold pairs until they spill. Both give them back sorted, by partition.
+
+The partitions' runs are read in turn, each to its end.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 from podfold.engine import core
 from podfold.engine.core import Batch, Column, Indexes
@@ -28,9 +32,9 @@ class PlainBuffer:
         self._pairs.extend(batch)
 
     def runs(self, partitioner: Partitioner, batch_bytes: int) -> Iterator[Iterator[Batch]]:
-        keys, values = self._pairs.keys, self._pairs.values
+        keys = self._pairs.keys
         order, ends = core.sort_rows(keys, partitioner.assign(keys), partitioner.count)
-        return _runs(keys, order, values, order, ends, batch_bytes)
+        return _runs(partial(core.gather, self._pairs, order), ends, batch_bytes)
 
 
 class GroupingBuffer:
@@ -49,7 +53,8 @@ class GroupingBuffer:
     def nbytes(self) -> int:
         """What it will take while it is being sorted."""
         keys = self._table.nbytes + len(self._table.keys) * core.SORT_BYTES_PER_ROW
-        log = self._values.nbytes + 3 * self._groups.memory.size  # `order_by_group` makes two more
+        log = self._values.nbytes + self._groups.memory.size
+        log += len(self._values) * core.REGROUPING_BYTES_PER_ROW
         return keys + log + (0 if self._folds is None else 2 * self._folds.nbytes)
 
     @property
@@ -70,8 +75,8 @@ class GroupingBuffer:
             self._folds.flush(self._groups, self._values)
         keys = self._table.keys
         order, ends = core.sort_rows(keys, partitioner.assign(keys), partitioner.count)
-        groups, rows, ends = core.order_by_group(self._groups, order, ends)
-        return _runs(keys, groups, self._values, rows, ends, batch_bytes)
+        regrouped = core.Regrouped(keys, self._groups, self._values, order, ends)
+        return _runs(regrouped.gather, regrouped.ends, batch_bytes)
 
 
 def sorted_run(batches: Iterable[Batch], batch_bytes: int) -> Iterator[Batch]:
@@ -85,16 +90,11 @@ def sorted_run(batches: Iterable[Batch], batch_bytes: int) -> Iterator[Batch]:
 
 
 def _runs(
-    keys: Column,
-    key_rows: Indexes,
-    values: Column,
-    value_rows: Indexes,
-    ends: Indexes,
-    batch_bytes: int,
+    gather: Callable[[int, int, int], Batch], ends: Indexes, batch_bytes: int
 ) -> Iterator[Iterator[Batch]]:
     def run(start: int, end: int) -> Iterator[Batch]:
         while start < end:
-            batch = core.gather(keys, key_rows, values, value_rows, start, end, batch_bytes)
+            batch = gather(start, end, batch_bytes)
             start += len(batch)
             yield batch
 

@@ -79,18 +79,7 @@ def range_partitions(keys: Column, cuts: Column, shares: Indexes, first_row: int
 def sort_rows(
     keys: Column, partitions: Indexes, partition_count: int
 ) -> tuple[Indexes, Indexes]: ...
-def order_by_group(
-    groups: Indexes, order: Indexes, ends: Indexes
-) -> tuple[Indexes, Indexes, Indexes]: ...
-def gather(
-    keys: Column,
-    key_rows: Indexes,
-    values: Column,
-    value_rows: Indexes,
-    start: int,
-    end: int,
-    batch_bytes: int,
-) -> Batch: ...
+def gather(pairs: Batch, order: Indexes, start: int, end: int, batch_bytes: int) -> Batch: ...
 
 # mapping, groups, combining
 class FlatMap(Iterator[Any]):

@@ -19,7 +19,7 @@ BLOCK_BYTES = 256 * 1024
 MAX_RECORD_BYTES = 64 * 1024 * 1024
 TOO_LONG = f"is longer than the limit of {MAX_RECORD_BYTES >> 20} MiB"
 
-_FIRST_PEEK_BYTES = 16 * 1024
+FIRST_PEEK_BYTES = 16 * 1024
 _LINE_END = re.compile(rb"\r\n?|\n")
 
 Filter = Callable[[Iterator[bytes]], Iterator[bytes]]
@@ -146,7 +146,7 @@ def _stream(blob: Blob, start: int, end: int, block_bytes: int) -> Iterator[byte
 
 def _peek(blob: Blob, start: int, end: int) -> Iterator[bytes]:
     """A range in growing requests, so that stopping early wastes little."""
-    size = _FIRST_PEEK_BYTES
+    size = FIRST_PEEK_BYTES
     while start < end:
         yield blob.read(start, min(start + size, end))
         start += size

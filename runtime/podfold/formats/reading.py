@@ -1,4 +1,4 @@
-"""Reading a split: each piece in turn by its format's reader, with small objects fetched ahead."""
+"""Reading a split: each piece in turn by its format's reader, with small ones fetched ahead."""
 
 import io
 from collections import deque
@@ -8,14 +8,15 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import BinaryIO
 
+from podfold.formats.lines import FIRST_PEEK_BYTES
 from podfold.formats.source import BadRecord, Chunk, Source
 from podfold.protocol.tasks import Piece
 from podfold.spec.data import Input
 from podfold.store.base import Blob
 
 _FETCH_THREADS = 8
-_FILES_AHEAD = 32
-_SMALL_FILE_BYTES = 1024 * 1024  # so at most 32 MiB are held
+_PIECES_AHEAD = 32
+_SMALL_PIECE_BYTES = 1024 * 1024  # so at most about 32 MiB are held
 
 
 def read_split(
@@ -36,7 +37,7 @@ def read_split(
 
 
 def fetch_ahead(pieces: Sequence[tuple[Blob, Piece]]) -> Iterator[tuple[Blob, Piece]]:
-    """The same pieces, but the small remote files among them are already in memory."""
+    """The same pieces, but the small remote ones among them are already in memory."""
     pool = ThreadPoolExecutor(_FETCH_THREADS, "fetch")  # starts no thread until it is used
     ahead: deque[tuple[Blob | Future[Blob], Piece]] = deque()
 
@@ -47,9 +48,9 @@ def fetch_ahead(pieces: Sequence[tuple[Blob, Piece]]) -> Iterator[tuple[Blob, Pi
     try:
         for blob, piece in pieces:
             remote = blob.url.startswith(("s3://", "http://"))
-            small = 0 < piece.file.size <= _SMALL_FILE_BYTES
-            ahead.append((pool.submit(_fetch, blob) if remote and small else blob, piece))
-            if len(ahead) == _FILES_AHEAD:
+            small = 0 < piece.end - piece.start <= _SMALL_PIECE_BYTES
+            ahead.append((pool.submit(_fetch, blob, piece) if remote and small else blob, piece))
+            if len(ahead) == _PIECES_AHEAD:
                 yield take()
         while ahead:
             yield take()
@@ -59,14 +60,27 @@ def fetch_ahead(pieces: Sequence[tuple[Blob, Piece]]) -> Iterator[tuple[Blob, Pi
 
 @dataclass(frozen=True)
 class _Fetched(Blob):
+    """A blob of which one range is in memory."""
+
+    first: int
     content: bytes
 
     def open(self, start: int = 0, end: int | None = None) -> BinaryIO:
-        return io.BytesIO(self.read(start, end))
+        return (
+            io.BytesIO(self.read(start, end)) if self._has(start, end) else super().open(start, end)
+        )
 
     def read(self, start: int = 0, end: int | None = None) -> bytes:
-        return self.content[start:end]
+        if not self._has(start, end):
+            return super().read(start, end)
+        return self.content[start - self.first : None if end is None else end - self.first]
+
+    def _has(self, start: int, end: int | None) -> bool:
+        end = self.entry.size if end is None else min(end, self.entry.size)
+        return self.first <= start and end <= self.first + len(self.content)
 
 
-def _fetch(blob: Blob) -> Blob:
-    return _Fetched(blob.store, blob.entry, blob.url, blob.read())
+def _fetch(blob: Blob, piece: Piece) -> Blob:
+    """With the bytes after it, in which a reader looks for the end of its last line."""
+    content = blob.read(piece.start, min(piece.end + FIRST_PEEK_BYTES, blob.entry.size))
+    return _Fetched(blob.store, blob.entry, blob.url, piece.start, content)

@@ -150,7 +150,7 @@ def _sample(attempt: Attempt, task: SampleTask, step: StepCode) -> protocol.Find
     """Map a few stretches of the split; or all of it, if those yield too few keys."""
     source, splits = step.shape.sources[task.split.branch], [task.split]
     if isinstance(source, str):
-        count = min(MOST_SAMPLE_WINDOWS, max(16, task.count // 40))
+        count = min(MOST_SAMPLE_WINDOWS, max(16, task.count // 80))
         splits.insert(0, sampling.windows(task.split, attempt.run.spec.inputs[source], count))
     for split in splits:
         sample = sampling.KeySample(max(1, task.count))

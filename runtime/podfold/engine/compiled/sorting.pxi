@@ -133,35 +133,6 @@ def sort_rows(Column keys not None, Indexes partitions not None, Py_ssize_t part
     return order, ends
 
 
-def order_by_group(Indexes groups not None, Indexes order not None, Indexes ends not None):
-    """Bring rows into the order of their groups, by counting.
-
-    `groups` has each row's group; `order` and `ends` are `sort_rows` of the groups' keys. Returns
-    the group and the row at each place, and where each partition ends among the places.
-    """
-    cdef Indexes places = tally(groups, order.count())
-    cdef Indexes sorted_groups = Indexes(), rows = Indexes(), row_ends = Indexes()
-    cdef Py_ssize_t index = 0, end, row
-    cdef uint32_t _, group, count
-    for end in ends:
-        for index in range(index, end):
-            group = order[index]
-            count = places[group]
-            places.items()[group] = sorted_groups.count()
-            for _ in range(count):
-                sorted_groups.append(group)
-        index = end
-        row_ends.append(sorted_groups.count())
-    if sorted_groups.count() != groups.count():
-        raise ValueError("every group must be in the order, once")
-    cdef uint32_t* ordered = rows.claim(groups.count())
-    for row in range(groups.count()):
-        group = groups.items()[row]
-        ordered[places.items()[group]] = row
-        places.items()[group] += 1
-    return sorted_groups, rows, row_ends
-
-
 cdef inline int prefetch_rows(Column column, uint32_t* rows, Py_ssize_t left) except -1:
     if left > 2 * LOOK_AHEAD:
         prefetch(column.offsets.data + 8 * <size_t>rows[2 * LOOK_AHEAD])
@@ -170,26 +141,23 @@ cdef inline int prefetch_rows(Column column, uint32_t* rows, Py_ssize_t left) ex
 
 
 def gather(
-    Column keys not None,
-    Indexes key_rows not None,
-    Column values not None,
-    Indexes value_rows not None,
+    Batch pairs not None,
+    Indexes order not None,
     Py_ssize_t start,
     Py_ssize_t end,
     Py_ssize_t batch_bytes,
 ):
-    """A batch of the rows that are named from `start` on, up to `end` or until it is full."""
-    if start < 0 or end > min(key_rows.count(), value_rows.count()):
+    """A batch of the rows that `order` names from `start` on, up to `end` or until it is full."""
+    if start < 0 or end > order.count():
         raise IndexError(end)
     cdef Batch batch = Batch()
-    cdef uint32_t* key_row = key_rows.items()
-    cdef uint32_t* value_row = value_rows.items()
-    cdef Py_ssize_t index
+    cdef uint32_t* rows = order.items()
+    cdef Py_ssize_t index, row
     for index in range(start, end):
-        prefetch_rows(keys, key_row + index, end - index)
-        prefetch_rows(values, value_row + index, end - index)
-        batch.keys.append(keys.at(keys.checked(key_row[index])))
-        batch.values.append(values.at(values.checked(value_row[index])))
+        prefetch_rows(pairs.keys, rows + index, end - index)
+        prefetch_rows(pairs.values, rows + index, end - index)
+        row = pairs.keys.checked(rows[index])
+        batch.append(pairs.keys.at(row), pairs.values.at(row))
         if batch.size() >= batch_bytes:
             break
     return batch
