@@ -95,6 +95,7 @@ def memory(bench: Bench) -> str:
 def through_s3(bench: Bench) -> str:
     """The input, the shuffle and the output are all in a SeaweedFS on this machine."""
     import boto3
+
     from seaweed import CREDENTIALS, Seaweed
 
     keys = {name.lower(): value for name, value in CREDENTIALS.items()}
