@@ -4,6 +4,8 @@ import bisect
 import math
 import random
 import statistics
+from collections import OrderedDict, namedtuple
+from dataclasses import dataclass
 from fractions import Fraction
 
 import pytest
@@ -94,3 +96,20 @@ def test_the_laws_catch_a_mean_of_means():
 
     with pytest.raises(AssertionError, match=r"\(sum, count\)"):
         check_laws(Halving(), [10, 20, 90])
+
+
+@dataclass
+class Hit:
+    user: str
+    ms: int
+
+
+Pair = namedtuple("Pair", "user ms")
+
+
+@pytest.mark.parametrize("kind", [dict, OrderedDict, Hit, Pair])
+def test_a_row_gives_each_member_its_field(kind):
+    hits = [("/", kind(user=user, ms=ms)) for user, ms in [("z", 10), ("a", 30), ("z", 20)]]
+    row = agg.row(ms=agg.max(), user=agg.approx_distinct(), count=agg.count())
+    found = run_job(lambda hits: hits.aggregate(row), hits=hits)
+    assert found == [("/", {"ms": 30, "user": 2, "count": 3})]

@@ -8,7 +8,7 @@ _random = random.Random(3)
 TEXT = "".join(f"k{_random.randrange(20)} {_random.randrange(100)}\n" for _ in range(2000))
 
 
-def check(folder, step, value="int(number)"):
+def check(folder, step, value="int(number)", text=TEXT):
     code = f"""
         import statistics
         from podfold import agg
@@ -26,7 +26,7 @@ def check(folder, step, value="int(number)"):
         def job(lines):
             return lines.map(pairs).{step}
     """
-    write_files(folder, {"in/input.txt": TEXT})
+    write_files(folder, {"in/input.txt": text})
     done = podfold("check", write_manifest(folder, code))
     assert sorted(path.name for path in folder.iterdir()) == ["in", "job.yaml"]
     return done
@@ -66,3 +66,9 @@ def test_a_lawful_job_passes(tmp_path, step, value):
 def test_items_that_only_change_places_are_a_warning(tmp_path):
     done = check(tmp_path, "reduce(**both(lambda v: sum(v, [])))", "[number]")
     assert (done.returncode, "0 faults, 1 warning" in done.stdout) == (0, True), done.stdout
+
+
+def test_a_filter_that_only_a_large_total_meets_is_caught(tmp_path):
+    capped = "lambda key, ones: [(key, n) for n in [sum(ones)] if n <= 3000]"
+    done = check(tmp_path, f"reduce({capped}, combiner={capped})", text=TEXT + "hot 1\n" * 5000)
+    assert (done.returncode, "FAULT: for the key 'hot'" in done.stdout) == (1, True), done.stdout

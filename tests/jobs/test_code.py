@@ -57,3 +57,8 @@ def test_requirements_are_installed_once(tmp_path):
     assert run_job(tmp_path / "a", code, "a\n", requirements=["shout==1.0"]).lines == ["A"]
     wheel.unlink()
     assert run_job(tmp_path / "b", code, "b\n", requirements=["shout==1.0"]).lines == ["B"]
+
+
+def test_an_error_in_one_of_several_inputs_names_it(tmp_path):
+    inputs = {"good": {"url": "in"}, "bad": {"url": "in", "format": "CSV"}}
+    assert "spec.inputs.bad.format: " in run_job(tmp_path, "", inputs=inputs).error

@@ -86,7 +86,8 @@ def quantiles(*qs: float) -> Aggregator:
 def row(**named: Aggregator) -> Aggregator:
     """A dict with each aggregator's result.
 
-    Each gets the field of its name where the value is a dict with one, and otherwise the value.
+    Each gets the field of its name from a dict, a dataclass or a named tuple that has one, and
+    otherwise the value.
     """
     if not named or not all(hasattr(each, "lift") for each in named.values()):
         raise TypeError("row takes aggregators by name, such as row(n=agg.count())")

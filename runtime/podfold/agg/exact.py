@@ -5,7 +5,7 @@ import functools
 import heapq
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,7 +27,10 @@ def _total(values: list[Any]) -> Any:
     try:
         return sum(plain(values), start)
     except TypeError as error:
-        raise TypeError(f"cannot add up {excerpt(values)} ({error}); yield only numbers") from None
+        remedy = "yield only numbers, and no None"
+        if isinstance(values[0], Mapping):
+            remedy = "yield numbers, or name one of the fields, as in agg.row(FIELD=agg.sum())"
+        raise TypeError(f"cannot add up {excerpt(values)} ({error}); {remedy}") from None
 
 
 def _rank(value: Any) -> tuple[Any, str]:
@@ -166,7 +169,7 @@ class Row(Builtin):
 
     def lift_all(self, values: list[Any]) -> list[Any]:
         return [
-            lift_all(member, [v.get(name, v) if type(v) is dict else v for v in values])
+            lift_all(member, [_field(value, name) for value in values])
             for name, member in self.members.items()
         ]
 
@@ -176,6 +179,16 @@ class Row(Builtin):
     def finish(self, state: list[Any]) -> dict[str, Any]:
         members = self.members.items()
         return {name: each.finish(part) for (name, each), part in zip(members, state, strict=True)}
+
+
+def _field(value: Any, name: str) -> Any:
+    """The value itself, unless it has a field of that name."""
+    if isinstance(value, int | float | str):
+        return value
+    if isinstance(value, dict | Mapping):
+        return value.get(name, value)
+    names = getattr(value, "_fields", None) or getattr(value, "__dataclass_fields__", ())
+    return getattr(value, name) if name in names else value
 
 
 def users_part(aggregator: Aggregator) -> Aggregator | None:

@@ -12,6 +12,7 @@ Tree = int | tuple["Tree", ...]
 Groups = Mapping[bytes, Sequence[bytes]]  # each key's values, encoded
 
 MOST_KEYS = 300
+MOST_PAIRS = 60_000  # so a round of large groups has few keys, though never under two
 
 
 class Placed(NamedTuple):
@@ -79,10 +80,12 @@ def thinned(groups: Groups, most_values: int, random: Random) -> Groups:
     """The fullest keys and some others, each with a few of its values.
 
     Small groups show what large ones average away: the medians of two halves are often equal.
+    Large ones show a threshold that small ones never reach.
     """
     keys = sorted(groups, key=lambda key: -len(groups[key]))
-    fullest, others = keys[: MOST_KEYS // 2], keys[MOST_KEYS // 2 :]
-    chosen = fullest + random.sample(others, min(len(others), MOST_KEYS // 2))
+    half = max(1, min(MOST_KEYS, MOST_PAIRS // most_values) // 2)
+    fullest, others = keys[:half], keys[half:]
+    chosen = fullest + random.sample(others, min(len(others), half))
     return {key: _varied(groups[key], most_values, random) for key in chosen}
 
 

@@ -16,7 +16,7 @@ from podfold.tasks.attempt import Attempt
 from podfold.tasks.flow import Lines, objects_of
 from podfold.tasks.step import StepCode
 
-ROUNDS = (3, 6, 200)  # the most values that a key has, in each
+ROUNDS = (3, 6, 200, 100_000)  # the most values that a key has, in each
 SHRINKING_SECONDS = 20
 
 Pairs = list[tuple[bytes, bytes]]

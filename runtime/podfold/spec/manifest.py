@@ -2,6 +2,7 @@
 
 import difflib
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -58,9 +59,28 @@ def _convert(value: object, kind: type[T], *, where: str, root: str) -> T:
     except msgspec.ValidationError as error:
         problem, _, path = str(error).partition(" - at `$")
         path = path.rstrip("`")
-        field = (root + path).replace("[...]", ".*").lstrip(".")
+        entry = _entry_at_fault(value, kind, path, str(error))
+        field = (root + path).replace("[...]", f".{entry}", 1).replace("[...]", ".*").lstrip(".")
         hint = _hint(problem, _type_at(kind, path))
         raise ManifestError(f"{where}{field or 'the manifest'}: {problem}{hint}") from None
+
+
+def _entry_at_fault(value: Any, kind: type, path: str, error: str) -> str:
+    """msgspec does not say which entry of a map is wrong, so each is tried alone."""
+
+    def alone(found: Any, names: list[str]) -> Iterator[tuple[str, Any]]:
+        if not names:
+            return ((key, {key: item}) for key, item in found.items())
+        return ((key, found | {names[0]: rest}) for key, rest in alone(found[names[0]], names[1:]))
+
+    if to_map := re.match(r"([.\w]*)\[\.\.\.\]", path):
+        for key, narrowed in alone(value, re.findall(r"\w+", to_map[1])):
+            try:
+                msgspec.convert(narrowed, kind)
+            except msgspec.ValidationError as again:
+                if str(again) == error:
+                    return key
+    return "*"
 
 
 def _type_at(kind: type, path: str) -> msgspec.inspect.Type:
