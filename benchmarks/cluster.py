@@ -172,8 +172,8 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("parts", nargs="+", choices=["start", "locality", "shuffle"])
-    parser.add_argument("--rounds", type=int, default=7, help="of start")
-    parser.add_argument("--text-megabytes", type=int, default=768, help="for locality")
+    parser.add_argument("--rounds", type=int, default=5, help="of start")
+    parser.add_argument("--text-megabytes", type=int, default=384, help="for locality")
     parser.add_argument("--sort-megabytes", type=int, default=1024, help="for shuffle")
     args = parser.parse_args()
     parts = {

@@ -9,7 +9,7 @@ import yaml
 from cluster import STORE_IMAGE, SYSTEM, tool, wait_for
 from manual import ROOT, blocks
 
-pytestmark = pytest.mark.cluster
+pytestmark = [pytest.mark.cluster, pytest.mark.soak]
 
 # This cluster has no Docker engine and no registry, so its own tool stands in for both.
 PREAMBLE = f"""
