@@ -17,6 +17,17 @@ def test_every_record_counts_once_and_the_job_ends_whatever_fails():
     assert endings >= {"", "UserCode", "Stopped"}
 
 
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(3224, id="a rival commits just before the claim is taken"),
+        pytest.param(19224, id="a retry shuns the only pod that is not surplus"),
+    ],
+)
+def test_rare_seeds(seed):
+    assert simulate(seed).outcome
+
+
 def test_a_seed_repeats_exactly():
     def attempts():
         return [each.scheduler.ledger.ended for each in simulate(7).coordinators]

@@ -142,6 +142,14 @@ def test_a_retry_waits_for_another_node():
     assert second.doing == ["map 0"]
 
 
+def test_a_retry_does_not_wait_for_a_pod_that_takes_no_more_tasks():
+    bench = Bench(2, partitions=0)
+    first, _ = bench.worker("m1"), bench.worker("m2")
+    bench.wanted(mappers=1)
+    first.fail()
+    assert first.doing == ["map 0"]
+
+
 def test_a_node_where_tasks_keep_failing_is_avoided_unless_it_is_the_only_one():
     bench = Bench(10, partitions=0)
     bad, good = bench.worker("bad"), bench.worker("good")

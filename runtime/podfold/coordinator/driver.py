@@ -76,8 +76,7 @@ class Driver:
         run, storage, claim = self._run, self._storage, self._claim
         commit.refuse_overlap(run)
         found = claim.look()
-        foreign = found is not None and found.run != run.id
-        if found is None or foreign:
+        if found is None or found.run != run.id:
             existing = commit.existing_output(run, storage)
             if outcome := history.recorded_outcome(run, storage):
                 return outcome
@@ -90,7 +89,7 @@ class Driver:
             return outcome
         self._journal.take_over()
         self._desk.stoppable = "commit" not in self._ledger.notes
-        if foreign:  # That run may have committed while we waited for its claim.
+        if claim.lease.epoch == 0:  # Another run may have committed before we had the claim.
             commit.refuse_existing(run, commit.existing_output(run, storage))
         self._journal.once("started", float, self._desk.now)
         address_url, address = f"{run.addresses_url}/{claim.lease.epoch:08}", self._address.encode()

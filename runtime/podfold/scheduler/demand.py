@@ -26,7 +26,6 @@ class Demand:
         self._slots = {"mapper": run.spec.mapper.slots, "reducer": run.spec.reducer.slots}
         self._data_nodes = sorted({node for nodes in run.input_nodes.values() for node in nodes})
         self._crowded = False
-        self._surplus: set[Worker] = set()
         self.replicas: dict[Role, int] = {
             "mapper": run.spec.mapper.replicas,
             "reducer": run.spec.reducer.replicas,
@@ -116,10 +115,10 @@ class Demand:
 
     def set_replicas(self, replicas: dict[Role, int]) -> None:
         self.replicas.update(replicas)
-        self._surplus = {
+        self._fleet.surplus = {
             worker for role in ROLES for worker in self._fleet.of_role(role)[self.replicas[role] :]
         }
 
     def is_surplus(self, worker: Worker, stage: Stage) -> bool:
         """A worker beyond a lowered `replicas` gets no new task, and goes once it is idle."""
-        return worker in self._surplus and not self._serves_files(worker, stage)
+        return worker in self._fleet.surplus and not self._serves_files(worker, stage)

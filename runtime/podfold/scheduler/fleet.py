@@ -19,6 +19,7 @@ class Fleet:
         self.workers: dict[str, Worker] = {}
         self.gone: set[str] = set()  # pods that were deleted, though they may still be heard
         self.blocked: set[Role] = set()
+        self.surplus: set[Worker] = set()  # beyond a lowered `replicas`, but perhaps still serving
         self.endings: dict[str, EndedPod] = {}  # how each pod's container last ended
         self.news: set[str] = set()  # pods whose orders have changed
         self._past_incarnations: set[tuple[str, str]] = set()
@@ -85,7 +86,7 @@ class Fleet:
 
     def has_alternative(self, worker: Worker, shunned: frozenset[str]) -> bool:
         """Whether a peer on a sound node outside `shunned` could run the worker's tasks."""
-        peers = self._by_role[worker.role].values()
+        peers = (peer for peer in self._by_role[worker.role].values() if peer not in self.surplus)
         return any(peer.node not in shunned and not self._is_suspect(peer.node) for peer in peers)
 
     def note_failure(self, node: str, task: Task) -> None:

@@ -129,4 +129,5 @@ class _FaultyStore:
         elif method == "create" or (method == "put" and url.startswith(run.scratch_url)):
             world.note_write(run.id)
         elif method == "put" and self._coordinator is not self._coordinator.job.coordinator:
-            world.late_write |= url.endswith("/claim") and not world.store.stat(url)
+            ended = run.id in world.swept or not world.store.stat(url)
+            world.late_write |= url.endswith("/claim") and ended
