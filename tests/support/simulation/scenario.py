@@ -150,6 +150,8 @@ def _check_outcome(job, committed, rivalled):
         assert outcome.counters["reduceOutputRecords"] == count * shuffles, "counters are off"
         return
     causes = ["UserCode"] * job.poisoned + ["Stopped"] * bool(job.stop)
+    if job.poisoned and job.run.spec.max_attempts > 1:
+        causes += ["OutOfMemory", "WorkerCrashed"]  # A planned crash may take the last attempt.
     # A job may be turned away, or lose a claim that it could not renew, but not a live one.
     first, *successors = job.coordinators
     lapsed = successors or first.frozen_until or job.world.outage_until
