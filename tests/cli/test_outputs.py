@@ -6,6 +6,8 @@ import pytest
 
 from jobs import podfold, run_job
 
+pytestmark = pytest.mark.slow
+
 ROWS = """
     def job(lines):
         return lines.map(lambda line: [(line, {'a "b\\nc': len(line)})]).sort()

@@ -69,6 +69,6 @@ def test_items_that_only_change_places_are_a_warning(tmp_path):
 
 
 def test_a_filter_that_only_a_large_total_meets_is_caught(tmp_path):
-    capped = "lambda key, ones: [(key, n) for n in [sum(ones)] if n <= 3000]"
-    done = check(tmp_path, f"reduce({capped}, combiner={capped})", text="hot 1\n" * 5000)
+    capped = "lambda key, ones: [(key, n) for n in [sum(ones)] if n <= 250]"
+    done = check(tmp_path, f"reduce({capped}, combiner={capped})", text="hot 1\n" * 400)
     assert (done.returncode, "FAULT: for the key 'hot'" in done.stdout) == (1, True), done.stdout

@@ -7,6 +7,8 @@ import pytest
 from example_jobs import CHECKS, EXAMPLES, generate, manifest_of, stemmer_wheel
 from jobs import TINY_BUFFER, podfold, run_job
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):
@@ -25,7 +27,6 @@ def test_an_example_gives_the_right_answer(example, data, tmp_path):
     CHECKS[example](data, tmp_path / "out")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", ["word-pairs", "latency", "visits", "distinct-sort", "join"])
 def test_an_example_gives_the_same_answer_when_everything_spills(name, data, tmp_path):
     spec = manifest_of(f"{name}/job.yaml")["spec"]

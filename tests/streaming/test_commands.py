@@ -11,6 +11,8 @@ import pytest
 from example_jobs import EXAMPLES
 from jobs import podfold, write_files, write_manifest
 
+pytestmark = pytest.mark.slow
+
 MANY = "a line of text\n" * 200_000
 
 
@@ -82,7 +84,6 @@ def test_a_process_that_is_left_behind_hangs_nothing_and_is_ended(stream):
     assert not running
 
 
-@pytest.mark.slow
 def test_a_silent_command_times_out_and_one_that_reports_does_not(stream):
     limit = "-D", "mapreduce.task.timeout=3000"
     assert "no progress" in script(stream, "sleep 1000", "a\n", *limit).error
@@ -109,7 +110,6 @@ def test_check_finds_a_command_that_averages_averages(tmp_path):
     assert "give '52.5' combined and '40' uncombined" in done.stdout
 
 
-@pytest.mark.slow
 def test_an_unmodified_mrjob_job_gives_what_its_own_runner_gives(tmp_path):
     write_files(tmp_path, {"in/text": (EXAMPLES.parent / "LICENSE").read_text()})
     job = [sys.executable, EXAMPLES / "mrjob/frequencies.py", "--no-conf", "-q", tmp_path / "in"]

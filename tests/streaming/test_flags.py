@@ -3,6 +3,8 @@ import yaml
 
 from jobs import podfold, write_files
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     ("flags", "code", "named"),

@@ -7,6 +7,8 @@ import zlib
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 LIB = "org.apache.hadoop.mapred.lib."
 DOTTED = "-D", "stream.map.output.field.separator=.", "-D", "stream.num.map.output.key.fields=2"
 CAT = "-mapper", "cat", "-reducer", "cat"
@@ -110,7 +112,6 @@ def test_aggregate_has_all_of_hadoops_functions(stream):
     assert "FUNCTION:id" in stream("Nothing:a\t1\n", "-reducer", "aggregate").error
 
 
-@pytest.mark.slow
 def test_a_combiner_that_prints_in_any_order_runs_at_every_point(stream):
     words = [f"w{int(random.Random(n).paretovariate(0.4))}" for n in range(400_000)]
     text = "".join(f"{word}\t1\n" for word in words)
