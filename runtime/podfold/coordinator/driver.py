@@ -186,11 +186,15 @@ class Driver:
             )
 
     def _withdraw(self, lost: ClaimLost) -> Outcome:
-        """Someone else has had the claim, so touch nothing but this run's own scratch."""
+        """Someone else has had the claim, so touch only this run's own scratch and uploads."""
         run, storage = self._run, self._storage
         if lost.successor and lost.successor.run == run.id:
             raise Superseded("another coordinator has taken over the run")
         self._desk.close()
+        # With the run's line of holders broken, nobody can carry out what we have staged.
+        if decided := self._journal.recall("commit", commit.Commit):
+            for upload in (*decided.uploads, decided.marker):
+                storage.retry(storage.store.abort, upload)
         storage.remove_scratch(run.scratch_url)
         self._prune(run.own_url)
         if outcome := history.recorded_outcome(run, storage):
