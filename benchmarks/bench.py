@@ -1,13 +1,14 @@
 """What the local benchmarks share: flags, data, trials in turn, and a Markdown table."""
 
 import argparse
+import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from contenders import Contender, Trial, floor, trial
+from contenders import HERE, Contender, Trial, floor, trial
 from datasets import generate
 
 DATA_OF = {"wordcount": "text", "sort": "sort", "mean": "events", "sessions": "events"}
@@ -29,6 +30,17 @@ class Bench:
             fill(unfinished := Path(tempfile.mkdtemp(dir=self.work)))
             unfinished.rename(self.work / name)
         return self.work / name
+
+    def python_with(self, name: str) -> Path:
+        """A Python of its own for peers whose packages conflict with podfold's."""
+
+        def install(folder: Path) -> None:
+            uv, requirements = Path(sys.executable).with_name("uv"), HERE / "peers" / f"{name}.txt"
+            subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
+            options = ["--quiet", "--compile-bytecode", "--python", folder, "-r", requirements]
+            subprocess.run([uv, "pip", "install", *options], check=True)
+
+        return self.folder(name, install) / "bin/python"
 
     def best(self, job: str, entries: Mapping[str, tuple[Contender, Path]]) -> dict[str, Trial]:
         """Each entry's fastest trial. They take turns, so that a busy minute slows them all."""

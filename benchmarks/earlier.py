@@ -8,7 +8,7 @@ from bench import Bench, run_parts, table
 from contenders import HERE, podfold
 from speed import BATCHES, PLAIN
 
-COMMIT = os.environ.get("EARLIER_COMMIT", "a5ed4e1")  # By default, release 0.1.0.
+COMMIT = os.environ.get("EARLIER_COMMIT", "4ce3fe8")  # By default, release 0.2.0.
 
 
 def install(bench: Bench) -> Path:

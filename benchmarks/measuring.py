@@ -1,4 +1,4 @@
-"""What a command costs, with all the processes that it starts. Linux only."""
+"""What a command costs, with all the processes that it starts. It needs Linux and `perf`."""
 
 import contextlib
 import ctypes
@@ -6,27 +6,25 @@ import os
 import re
 import subprocess
 import threading
-import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 PR_SET_CHILD_SUBREAPER = 36
+SECONDS = {"ns": 1e-9, "msec": 1e-3}  # for each of perf's units
 
 
 @dataclass(frozen=True)
 class Cost:
     wall_seconds: float
     cpu_seconds: float
-    peak_mib: int  # of all its processes together; pages that they share count once for each
+    peak_mib: int  # of all its processes together; pages that they share count once
     process_peak_mib: int  # of its largest process
 
 
 class Process(NamedTuple):
     parent: int
     cpu_seconds: float  # its own
-    resident_kib: int
-    peak_kib: int  # unlike getrusage's, without what its parent held before the fork
 
 
 def process_table() -> dict[int, Process]:
@@ -35,10 +33,16 @@ def process_table() -> dict[int, Process]:
         with contextlib.suppress(OSError, IndexError):
             fields = Path("/proc", name, "stat").read_bytes().rpartition(b")")[2].split()
             cpu = (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-            sizes = dict(re.findall(r"Vm(\w+):\s+(\d+)", Path("/proc", name, "status").read_text()))
-            resident, peak = (int(sizes.get(each, 0)) for each in ("RSS", "HWM"))
-            table[int(name)] = Process(int(fields[1]), cpu, resident, peak)
+            table[int(name)] = Process(int(fields[1]), cpu)
     return table
+
+
+def _kib(pid: int, file: str, field: str) -> int:
+    """One of a process's sizes, or 0 if it has ended."""
+    with contextlib.suppress(OSError):
+        if found := re.search(rf"^{field}:\s+(\d+)", Path(f"/proc/{pid}/{file}").read_text(), re.M):
+            return int(found[1])
+    return 0
 
 
 def _descendants(spared: set[int]) -> dict[int, Process]:
@@ -52,28 +56,26 @@ def _descendants(spared: set[int]) -> dict[int, Process]:
 def measure(command: list[str], folder: Path, environment: dict[str, str]) -> Cost:
     """Run a command in a folder, where its output goes to the file `log`.
 
-    Orphans (Spark's JVM outlives its driver) are adopted and waited for. Nobody waits for Spark's
-    Python workers, so the kernel's totals miss them: the processes are also sampled twice a
-    second, and the larger of the two CPU sums counts.
+    `perf` counts the CPU time, since `wait4` misses processes that nobody waits for, such as
+    Spark's and Ray's workers. Orphans, such as Spark's JVM, are adopted and waited for.
     """
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     spared = set(_descendants(set()))  # such as a store that was started before
-    sampled_cpu: dict[int, float] = {}
     totals_kib, peaks_kib = [0], [0]
     finished = threading.Event()
 
     def sample() -> None:
         while not finished.wait(0.5):
-            tree = _descendants(spared)
-            sampled_cpu.update({pid: each.cpu_seconds for pid, each in tree.items()})
-            totals_kib.append(sum(each.resident_kib for each in tree.values()))
-            peaks_kib.extend(each.peak_kib for each in tree.values())
+            tree = _descendants(spared).keys() - {child.pid}
+            totals_kib.append(sum(_kib(pid, "smaps_rollup", "Pss") for pid in tree))
+            peaks_kib.extend(_kib(pid, "status", "VmHWM") for pid in tree)
 
+    counts = folder / "perf.csv"
+    perf = ["perf", "stat", "--event=duration_time,task-clock", "-x,", f"--output={counts}", "--"]
     os.sync()  # or this run would pay for what the last one left to be written
-    start = time.monotonic()
     with (folder / "log").open("wb") as log:
         child = subprocess.Popen(
-            command,
+            [*perf, *command],
             cwd=folder,
             env=os.environ | environment,
             stdin=subprocess.DEVNULL,
@@ -81,18 +83,17 @@ def measure(command: list[str], folder: Path, environment: dict[str, str]) -> Co
             stderr=log,
         )
     threading.Thread(target=sample, daemon=True).start()
-    _, status, usage = os.wait4(child.pid, 0)
-    wall = time.monotonic() - start
-    child.returncode = os.waitstatus_to_exitcode(status)
-    usages = [usage]
+    child.wait()
     while orphans := [p for p, row in _descendants(spared).items() if row.parent == os.getpid()]:
-        usages += [os.wait4(pid, 0)[2] for pid in orphans]
+        for pid in orphans:
+            os.waitpid(pid, 0)
     finished.set()
     if child.returncode:
         raise RuntimeError(f"{command} failed:\n{(folder / 'log').read_text()[-3000:]}")
+    wall, cpu = (line.split(",") for line in counts.read_text().splitlines()[-2:])
     return Cost(
-        round(wall, 3),
-        round(max(sum(u.ru_utime + u.ru_stime for u in usages), sum(sampled_cpu.values())), 2),
+        round(float(wall[0]) * SECONDS[wall[1]], 3),
+        round(float(cpu[0]) * SECONDS[cpu[1]], 3),
         max(totals_kib) >> 10,
         max(peaks_kib) >> 10,
     )

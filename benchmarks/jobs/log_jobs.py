@@ -2,7 +2,8 @@
 
 ``log_jobs.py JOB FOLDER OUT > job.yaml`` prints a manifest. Run it with this file beside it, or on
 PYTHONPATH. Each job writes Parquet with the rows of the job of that name in log_peers.py; one whose
-name ends in ``_batches`` or ``_fields`` writes those of the job without that ending.
+name has an ending, such as ``_batches``, writes those of the job without it. For the sort, FOLDER
+holds the lines that datasets.py makes for it.
 """
 
 import json
@@ -135,8 +136,13 @@ def by_plan(match):
     yield user["plan"], {"bytes": request["bytes"], "mean_ms": ms, "max_ms": ms}
 
 
-def join(logs, users):
-    return logs.map(by_user).join(users.map(user_by_name)).map(by_plan).aggregate(totals())
+def join(logs, users, broadcast=False):
+    matches = logs.map(by_user).join(users.map(user_by_name), broadcast=broadcast)
+    return matches.map(by_plan).aggregate(totals())
+
+
+def join_broadcast(logs, users):
+    return join(logs, users, broadcast=True)
 
 
 def by_id(row):
@@ -151,6 +157,19 @@ def dedupe(logs):
     return logs.map(by_id).reduce(newest, combiner=newest).map(lambda pair: [pair[1]])
 
 
+def by_key(line):
+    key, _, payload = line.partition("\t")
+    yield key, payload
+
+
+def sort(lines):
+    return lines.map(by_key).sort()
+
+
+def empty(lines):
+    return lines.map(lambda line: [{"id": int(line)}])
+
+
 def loop(logs, rounds=ROUNDS):
     """A step for each round, on a few thousand pairs."""
     pairs = logs.map(lambda row: [(row["bytes"], 1)]).aggregate(agg.sum())
@@ -161,21 +180,29 @@ def loop(logs, rounds=ROUNDS):
 
 NEEDED = ["time", "country", "url", "bytes", "latency_ms"]
 TYPES = {"time": "timestamp[ms, UTC]", "bytes": "int64", "latency_ms": "float64"}
-JSONL = {"url": "jsonl/", "format": "jsonl"}
+JSONL = {"url": "jsonl/", "format": "jsonl", "partitionBy": []}
 CSV = {"url": "csv/", "format": "csv", "columns": NEEDED, "types": TYPES}
 PARQUET = {"url": "parquet/", "format": "parquet", "columns": NEEDED}
 TABLE = JSONL | {"partitionBy": ["day", "hour"], "where": {"day": {"from": "2025-03-01"}}}
+CONVERTED = ["id", "time", "user", "url", "status", "bytes", "latency_ms", "referrer", "client"]
+JOINED = {
+    "logs": JSONL | {"columns": ["user", "bytes", "latency_ms"]},
+    "users": {"url": "users/", "format": "parquet", "columns": ["user", "plan"]},
+}
 JOBS = {
-    "report": (report, {"logs": JSONL}),
+    "empty": (empty, {"lines": {"url": ""}}),
+    "report": (report, {"logs": JSONL | {"columns": NEEDED}}),
     "report_batches": (report_batches, {"logs": JSONL | {"columns": NEEDED, "types": TYPES}}),
     "sketches": (sketches, {"logs": JSONL}),
     "csv": (typed_report, {"logs": CSV}),
     "csv_batches": (report_batches, {"logs": CSV}),
     "parquet": (typed_report, {"logs": PARQUET}),
     "parquet_batches": (report_batches, {"logs": PARQUET}),
-    "convert": (convert, {"logs": JSONL}),
+    "convert": (convert, {"logs": JSONL | {"columns": CONVERTED}}),
     "convert_batches": (convert_batches, {"logs": JSONL}),
-    "join": (join, {"logs": JSONL, "users": {"url": "users/", "format": "parquet"}}),
+    "join": (join, JOINED),
+    "join_broadcast": (join_broadcast, JOINED),
+    "sort": (sort, {"lines": {"url": ""}}),
     "dedupe": (dedupe, {"logs": JSONL}),
     "traffic": (traffic, {"logs": TABLE}),
     "traffic_fields": (traffic_fields, {"logs": TABLE}),

@@ -1,6 +1,7 @@
 """The jobs of log_jobs.py without podfold: ``log_peers.py duckdb|spark|python JOB FOLDER OUT``.
 
-FOLDER is from log_data.py. OUT must not exist, and gets Parquet files. Each peer has two workers.
+FOLDER is from log_data.py, or holds the total sort's lines. OUT must not exist, and gets Parquet
+files. Each peer has two workers.
 
 duckdb  SQL, with the columns' types declared. Its sketches are its own approximate ones.
 spark   DataFrames, for report, convert and join.
@@ -32,6 +33,8 @@ TABLE = JSONL.replace("hive_partitioning = false", "hive_partitioning = true")
 CSV = "read_csv($folder || '/csv/*.csv', types = {time: 'TIMESTAMP'})"
 PARQUET = "read_parquet($folder || '/parquet/*.parquet')"
 USERS = "read_parquet($folder || '/users/*.parquet')"
+PAIRS = """read_csv($folder || '/*', columns = {key: 'VARCHAR', value: 'VARCHAR'}, header = false,
+    auto_detect = false, delim = '\t', quote = '', escape = '')"""
 TOTALS = "count(*) n, sum(bytes)::BIGINT bytes, avg(latency_ms) mean_ms, max(latency_ms) max_ms"
 REPORT = f"""SELECT {{}} AS "day", country, url, {TOTALS} {{}} FROM {{}} GROUP BY ALL"""
 SKETCHES = """, approx_count_distinct("user") users, approx_quantile(latency_ms, [0.5, 0.99]) p"""
@@ -47,6 +50,8 @@ def loop_query():
 
 
 QUERIES = {
+    "empty": "SELECT 0::BIGINT AS id WHERE $folder <> ''",
+    "sort": f"FROM {PAIRS} ORDER BY key",
     "report": REPORT.format("time[:10]", "", JSONL),
     "sketches": REPORT.format("time[:10]", SKETCHES, JSONL),
     "csv": REPORT.format("time::DATE", "", CSV),
