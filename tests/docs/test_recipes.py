@@ -1,9 +1,11 @@
-"""The recipes' manifests, Python and SQL run as they are printed. `test_manual` runs commands."""
+"""The recipes' manifests and Python run as they are printed. `test_manual` runs commands."""
 
 import datetime
 import hmac
+import re
 
 import duckdb
+import pandas
 import pytest
 
 import podfold
@@ -29,9 +31,12 @@ def test_the_secret_reaches_the_code(tmp_path, monkeypatch):
     assert list(result.records()) == [hmac.digest(b"pepper", b"ada", "sha256").hex()]
 
 
-def test_the_model_is_tested_and_duckdb_reads_its_output(tmp_path):
+def test_the_model_is_tested_and_other_tools_read_its_output(tmp_path):
     module = {}
     exec((tmp_path / "test_score.py").read_text(), module)
     module["test_score"](tmp_path)
-    (query,) = blocks(PAGE, "sql")
-    assert duckdb.connect().sql(query).fetchall() == [(datetime.date(2026, 3, 1), 2)]
+    lines = dict(re.findall(r"(?m)^\| (\w+) \| `(.*)` \|$", PAGE.read_text()))
+    rows = eval(lines["DuckDB"], {"duckdb": duckdb}).fetchall()
+    assert rows == [("very good", 2, datetime.date(2026, 3, 1))]
+    frame = eval(lines["pandas"], {"pandas": pandas})
+    assert frame.to_dict("records") == [{"review": "very good", "score": 2, "day": "2026-03-01"}]

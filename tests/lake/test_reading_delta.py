@@ -85,7 +85,7 @@ def test_a_damaged_vector_or_a_missing_library_is_refused(table, monkeypatch):
     with pytest.raises(JobError, match=r"deletion vector of .* is damaged"):
         read(table)
     monkeypatch.setitem(sys.modules, "pyroaring", None)
-    with pytest.raises(JobError, match="`pip install pyroaring`"):
+    with pytest.raises(JobError, match=r"`pip install 'pyroaring>=[.0-9]+'`"):
         read(table)
 
 

@@ -1,6 +1,7 @@
 """What tools/release builds, and the package as others get it, far from this checkout."""
 
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -9,11 +10,14 @@ import tomllib
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 from manual import PAGES, ROOT
+from podfold.extras import missing_extra
 from seaweed import program
 
-VERSION = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+VERSION = PROJECT["version"]
 
 
 def run(*command, **options):
@@ -68,6 +72,15 @@ def test_parts_that_disagree_are_not_released(tmp_path, line, settings, message)
 def test_the_manual_tags_the_image_as_the_chart_expects():
     tags = [rest for page in PAGES for rest in page.read_text().split("$REGISTRY/podfold:")[1:]]
     assert {rest.partition('"')[0] for rest in tags} == {VERSION}
+
+
+@pytest.mark.parametrize("extra", ["avro", "azure", "delta", "gcs", "iceberg", "mrjob"])
+def test_a_missing_extra_is_installed_by_the_names_and_versions_of_its_libraries(extra):
+    command = missing_extra("this", extra).split("`")[-2]
+    pip, install, *named = shlex.split(command)
+    declared = [each.partition(";")[0] for each in PROJECT["optional-dependencies"][extra]]
+    assert (pip, install) == ("pip", "install")
+    assert list(map(Requirement, named)) == list(map(Requirement, declared))
 
 
 @pytest.mark.soak

@@ -255,5 +255,5 @@ def test_a_store_that_does_not_answer_is_waited_for(monkeypatch):
 
 def test_a_missing_sdk_is_named_by_its_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, google.__name__, None)
-    with pytest.raises(StoreError, match="its extra `gcs`"):
+    with pytest.raises(StoreError, match=r"extra `gcs`.*`pip install 'google-cloud-storage>="):
         object_store(GCS, Storage(region="unused"))

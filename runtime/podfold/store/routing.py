@@ -7,6 +7,7 @@ from functools import partial
 from typing import BinaryIO
 
 from podfold.errors import ManifestError, StoreError
+from podfold.extras import missing_extra
 from podfold.protocol.run import NODE_FOLDER, PVC_FOLDER, Run
 from podfold.protocol.tasks import Entry, Upload
 from podfold.protocol.topology import FileBlock, Topology
@@ -79,10 +80,7 @@ def _class_of(scheme: Scheme) -> Callable[..., Store]:
         return GoogleStore
     except ImportError as error:
         extra = "azure" if scheme is AZURE else "gcs"
-        raise StoreError(
-            f"{scheme.prefix} needs a library that is not installed ({error}); install podfold "
-            f"with its extra `{extra}`"
-        ) from None
+        raise StoreError(f"{missing_extra(scheme.prefix, extra)} ({error})") from None
 
 
 def local_path(run: Run, url: str) -> str:

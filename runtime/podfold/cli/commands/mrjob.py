@@ -30,6 +30,7 @@ from podfold.client.submit import split_local_files, submit_job
 from podfold.client.summary import Summary
 from podfold.code.archive import files_of
 from podfold.errors import JobError, NotFound
+from podfold.extras import missing_extra
 from podfold.spec.hadoop.wording import with_flags
 
 
@@ -62,7 +63,7 @@ def execute(options: argparse.Namespace) -> int:
     if not Path(script).is_file():
         raise NotFound(f"there is no file {script}; name the job's Python file first")
     if importlib.util.find_spec("mrjob") is None:
-        raise JobError("mrjob is not installed; install podfold with its extra `mrjob`")
+        raise JobError(missing_extra("this command", "mrjob"))
     from podfold.client.mrjob.script import run_script
 
     cluster = address_of(options) if options.cluster else None

@@ -14,6 +14,7 @@ from typing import Any
 import pyarrow as pa
 
 from podfold.errors import ManifestError, excerpt
+from podfold.extras import missing_extra
 from podfold.formats.arrow.calendars import SparkNotes, UnknownInstant, with_leaves
 from podfold.formats.arrow.column_types import Unfit, arrow_types
 from podfold.formats.arrow.from_python import convert, to_array, values_in
@@ -57,10 +58,7 @@ class _File:
         try:
             import fastavro
         except ImportError:
-            raise ManifestError(
-                f"{reading.setting}.format is avro, which needs podfold's extra `avro`; add it "
-                "with `pip install fastavro`"
-            ) from None
+            raise ManifestError(missing_extra(f"{reading.setting}.format: avro", "avro")) from None
 
         fastavro.read.LOGICAL_READERS["record-counted"] = counted_item
         self._empty_items = 0  # in the block that is being decoded

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from podfold.counters import current
 from podfold.errors import JobError, ManifestError, excerpt
+from podfold.extras import missing_extra
 from podfold.formats.arrow.column_types import arrow_types, dump_schema, load_schema
 from podfold.formats.parquet.projection import STORED_NAMES, Projection, constant, plain
 from podfold.formats.parquet.read import read
@@ -33,11 +34,8 @@ from podfold.tables.where import Where
 
 def require(extra: str, *libraries: str) -> None:
     """Refuse before any work what a task would find missing."""
-    if missing := [name for name in libraries if find_spec(name) is None]:
-        raise ManifestError(
-            f"this table needs podfold's extra `{extra}`, which is not installed; add it with "
-            f"`pip install {' '.join(missing)}`"
-        )
+    if not all(map(find_spec, libraries)):
+        raise ManifestError(missing_extra("this table", extra))
 
 
 def type_text(kind: pa.DataType) -> str:
