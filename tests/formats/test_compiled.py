@@ -214,7 +214,7 @@ def test_json_columns_hold_what_python_decodes_and_accept_no_line_that_it_refuse
         block = "".join(f"{line}\n" for line in lines).encode()
         names = rng.choice([None, rng.sample(NAMES, 2)])
         try:
-            table = core.json_columns(block, names, rng.sample(NAMES, 1), {NAMES[0]: json.loads})
+            table = core.json_columns(block, names, {NAMES[0]: json.loads})
         except ValueError:
             assert is_damaged, block
             continue
@@ -222,9 +222,59 @@ def test_json_columns_hold_what_python_decodes_and_accept_no_line_that_it_refuse
         rows = list(map(json.loads, lines))
         wanted = [{n: v for n, v in row.items() if names is None or n in names} for row in rows]
         assert repr(table.values()) == repr(wanted), block
-        if not is_damaged:
-            assert repr(core.json_dicts(block)) == repr(rows)
     assert 2000 < accepted < 4000
+
+
+def assert_rows_are_pythons(lines, names):
+    rows = core.JsonRows("".join(f"{line}\n" for line in lines).encode(), names)
+    wanted = [{n: row.get(n) for n in names or row} for row in map(json.loads, lines)]
+    assert repr(list(rows)) == repr(rows[:]) == repr(wanted), lines
+    assert repr(rows[-1]) == repr(wanted[-1])
+    assert all(rows.may_have(name) for line in lines for name in json.loads(line))
+
+
+def test_json_rows_are_what_python_decodes_and_include_no_line_that_it_refuses():
+    rng, accepted = random.Random(2), 0
+    for trial in range(3000):
+        lines = [json_line(rng, row) for row in random_rows(rng, JSON_SCALARS)[:4] * 2]
+        if is_damaged := trial % 2:
+            lines[-1] = damaged(rng, lines[-1])
+        names = rng.choice([None, rng.sample(NAMES, 2)])
+        try:
+            core.JsonRows("".join(f"{line}\n" for line in lines).encode(), names)
+        except ValueError:
+            assert is_damaged, lines
+            continue
+        accepted += 1
+        assert_rows_are_pythons(lines, names)
+    assert 1500 < accepted < 2500
+
+
+@pytest.mark.parametrize("names", [None, ["b", "a", "missing"]])
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ['{"a":1,"b":2}'] * 3 + ['{"b":3,"a":4}', '{"a":5}', "{}", '{"a":6,"b":7,"c":8}'],
+        ['{"a":1,"b":2,"a":3}', '{"a":{"x":1},"\\u0061":{"y":2,"y":3}}', '{"a" :1,"b":""}'],
+        ['{"a":"\\ud800","b":1e999}', '{"a":[1e999,"\\udc00"],"b":-0.0}', '{"a":-0,"b":"é"}'],
+        [f'{{"a":{2**64},"b":{-(2**63) - 1},"c":0.1234567890123456789,"d":["x"]}}'],
+        [json.dumps({"a": {f"k{n}": n}, f"k{n}": {"x": n}, "b": n}) for n in range(600)],
+        [json.dumps({**dict.fromkeys(map(str, range(600))), "a": {"x": 1}})] * 3,
+    ],
+    ids=["layouts", "repeats", "odd values", "long numbers", "names as data", "wide"],
+)
+def test_unusual_json_rows_are_what_python_decodes(lines, names):
+    assert_rows_are_pythons(lines, names)
+
+
+@pytest.mark.parametrize("names", [None, ["a", "b"]])
+def test_changing_a_json_row_changes_no_other(names):
+    rows = core.JsonRows(b'{"a":{"x":1},"b":[1]}\n' * 4, names)
+    for row in rows:
+        assert row == {"a": {"x": 1}, "b": [1]}
+        row["a"].clear()
+        row["b"].clear()
+        row.clear()
 
 
 @pytest.mark.parametrize("names", [None, ["b"]])
@@ -239,7 +289,10 @@ def test_json_columns_hold_what_python_decodes_and_accept_no_line_that_it_refuse
 )
 def test_a_doubtful_line_is_declined_even_in_a_field_that_is_passed_over(line, names):
     with pytest.raises(ValueError, match="not plain JSON"):
-        core.json_columns(b'{"a":null,"b":null}\n' + line + b"\n", names, (), {})
+        core.json_columns(b'{"a":null,"b":null}\n' + line + b"\n", names, {})
+    if line != b'{"b":1,"b":2}':
+        with pytest.raises(ValueError, match="not plain JSON"):
+            core.JsonRows(b'{"a":null,"b":null}\n' + line + b"\n", names)
 
 
 def test_reading_a_block_at_once_and_line_by_line_agree(read, monkeypatch):
@@ -261,13 +314,13 @@ def test_reading_a_block_at_once_and_line_by_line_agree(read, monkeypatch):
         settings["columns"] = rng.choice([None, rng.sample(NAMES, 3)])
         with monkeypatch.context() as patch:
             patch.setattr(jsonl, "_by_columns", decline)
-            patch.setattr(jsonl, "_by_lines", decline)
+            patch.setattr(jsonl, "_by_rows", decline)
             expected = found(content, **settings)
         assert found(content, **settings) == expected, (content, settings)
 
 
 def test_lines_are_numbered_across_the_parts_of_a_block(read, monkeypatch):
-    monkeypatch.setattr(jsonl, "_DICTS_BYTES", 10)
+    monkeypatch.setattr(jsonl, "_PART_BYTES", 10)
     bad = []
     content = b'{"n":1}\n{"n":2}\n\n{"n":4}\n{"n"\n{"n":6}\n{"n":7}'
     found = read.placed(content, format="jsonl", on_bad=bad.append)

@@ -6,6 +6,7 @@ from_arrow    Arrow's dates and times as Python's, and columns as dicts
 builder       Python values into Arrow's buffers
 json_tokens   the syntax of JSON
 json_lines    JSON Lines into the builder, with no Python object for a usual value
+json_rows     JSON Lines as dicts, made one at a time
 to_text       Arrow's floats, times and strings as text and JSON
 csv_quotes    whether a block of CSV ends inside quotes
 
@@ -16,7 +17,7 @@ of memory in `engine/core.pyx` hold here too.
 cimport cython
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_GET_SIZE
 from cpython.datetime cimport date_new, datetime_new, datetime_tzinfo, import_datetime
-from cpython.dict cimport PyDict_Copy, PyDict_Next
+from cpython.dict cimport PyDict_Copy, PyDict_Next, PyDict_SetItem
 from cpython.float cimport PyFloat_AS_DOUBLE
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.mem cimport PyMem_Free
@@ -30,7 +31,9 @@ from podfold.engine.core cimport (
     Bytes, Civil, Indexes, Reader, Span, bytes_of, days_of, load_word, micros_of, set_day, set_moment
 )
 
+import json
 from datetime import date, datetime, timezone
+from sys import intern
 
 import msgspec
 
@@ -43,5 +46,6 @@ include "compiled/from_arrow.pxi"
 include "compiled/builder.pxi"
 include "compiled/json_tokens.pxi"
 include "compiled/json_lines.pxi"
+include "compiled/json_rows.pxi"
 include "compiled/to_text.pxi"
 include "compiled/csv_quotes.pxi"

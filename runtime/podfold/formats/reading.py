@@ -25,7 +25,7 @@ class Chunk:
     """One or more consecutive records of one file."""
 
     file: str
-    records: Any  # a list of str, dict or Path, or a pyarrow.RecordBatch
+    records: Any  # a list of str, dict or Path, a `core.JsonRows` or a pyarrow.RecordBatch
     place: Callable[[int], str]  # a record's index -> "line 1,234"; may read the file again
     done_bytes: int  # of the split
     absent: frozenset[str] = frozenset()  # as in `Reading`

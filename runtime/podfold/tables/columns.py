@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from podfold.errors import JobError, excerpt
+from podfold.formats.core import JsonRows
 from podfold.formats.reading import Chunk
 from podfold.formats.registry import FORMATS
 from podfold.protocol.tasks import Entry
@@ -23,7 +24,6 @@ from podfold.tables.where import Texts
 if TYPE_CHECKING:
     import pyarrow as pa
 
-Row = dict[str, Any]
 Parse = Callable[[str | None, str, str], Any]
 
 
@@ -78,7 +78,16 @@ class AddedColumns:
         if file and not found:
             raise JobError(f"{file} has no value for the field {excerpt(column)}; {remedy}")
 
-    def _add_to_rows(self, rows: list[Row], texts: Texts, file: Entry) -> list[Row]:
+    def _add_to_rows(self, rows: Any, texts: Texts, file: Entry) -> Any:
+        if isinstance(rows, JsonRows):
+            all_lack = all(name in self._listed or not rows.may_have(name) for name in texts)
+            if all_lack and (self.files_own.columns or not self._order):
+                for name, text in texts.items():
+                    rows.set_column(name, [self._read(typed_value, name, text, file)] * len(rows))
+                if self._order:
+                    rows.set_order(self._order)
+                return rows
+            rows = list(rows)
         # Outside JSON, the rows of one chunk all have a column, or all lack it.
         for name, text in texts.items():
             if name in self._listed or not (self._is_json or name in rows[0]):

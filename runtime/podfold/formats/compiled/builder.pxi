@@ -10,6 +10,11 @@
 #
 # Uses calendar.pxi: date_of, datetime_of, is_utc
 
+cdef extern from "Python.h":
+    bint PyUnicode_IS_COMPACT_ASCII(object)
+    void* PyUnicode_DATA(object)
+    Py_ssize_t PyUnicode_GET_LENGTH(object)
+
 cdef enum Kind:
     NOTHING, BOOLEAN, INTEGER, REAL, TEXT, BINARY, DAY, MOMENT, LIST, DICT, TUPLE, OBJECTS
 
@@ -128,6 +133,9 @@ cdef class ColumnBuilder:
         cdef double real
         kind = type(value)
         if kind is str:
+            if PyUnicode_IS_COMPACT_ASCII(value):
+                span = Span(<const uint8_t*>PyUnicode_DATA(value), PyUnicode_GET_LENGTH(value))
+                return self.add_span(TEXT, span)
             try:
                 span.data = <const uint8_t*>PyUnicode_AsUTF8AndSize(value, &span.size)
             except UnicodeEncodeError:

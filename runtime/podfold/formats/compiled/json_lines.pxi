@@ -6,7 +6,6 @@
 #     take_string, take_value
 
 cdef object decode_value = msgspec.json.Decoder().decode
-cdef object decode_object = msgspec.json.Decoder(dict).decode
 
 
 cdef Reader reader_of_lines(bytes block) except *:
@@ -16,35 +15,19 @@ cdef Reader reader_of_lines(bytes block) except *:
     return Reader(start, start + len(block))
 
 
-def json_dicts(bytes block not None):
-    """Each line as a dict. Raises `ValueError` or `RecursionError`."""
-    cdef Reader reader = reader_of_lines(block)
-    cdef const uint8_t* end
-    cdef list rows = []
-    while reader.next < reader.end:
-        end = <const uint8_t*>memchr(reader.next, c"\n", reader.end - reader.next)
-        rows.append(decode_object(bytes_of(Span(reader.next, end - reader.next))))
-        reader.next = end + 1
-    return rows
-
-
-def json_columns(bytes block not None, names, as_objects, dict decoders not None):
+def json_columns(bytes block not None, names, dict decoders not None):
     """The lines as a column of dicts, with only the named fields unless `names` is None.
 
-    The other fields are checked all the same. Those in `as_objects` become Python values at once.
+    The other fields are checked all the same.
     For some fields, `decoders` has what decodes an array, an object or a long number.
     Raises `ValueError` for a block that is bad, and for some that are merely unusual.
     """
     cdef Reader reader = reader_of_lines(block)
     cdef ColumnBuilder table = ColumnBuilder()
-    cdef Field field
     table.become(DICT)
     for name in names or ():
-        field = table.field_after(table.fields[0], name, True)
-        if field is None:
+        if table.field_after(table.fields[0], name, True) is None:
             decline()
-        if name in as_objects:
-            field.column.become_objects()
     while reader.next < reader.end:
         expect(&reader, c"{")
         read_fields(&reader, table, names is None, decoders)

@@ -21,9 +21,8 @@ from podfold.spec.column_types import ColumnType, parse_type
 Row = dict[str, Any]
 Decoders = dict[str, Callable[[bytes], Any]]
 
-# Whole dicts are decoded from this much text at a time, so that they are used and freed while they
-# are still in the processor's cache. That takes a third less time than a whole block does.
-_DICTS_BYTES = 48 * 1024
+# A block that cannot be decoded at once is tried again in parts of this size.
+_PART_BYTES = 48 * 1024
 # The start of an array of objects or of an indented object, unless the next line is a record.
 _OTHER_LAYOUT = re.compile(rb'\s*(?:(?P<array>\[)(?![^\n]*\]\s*\n\{)\s*\{|\{[ \r]*\n[ \t]+")')
 
@@ -37,12 +36,9 @@ def parse(reading: Reading, blocks: Iterable[bytes]) -> Iterator[Chunk]:
     if not input.allow_missing_columns:
         named = frozenset([*(input.columns or ()), *input.types])
         reading.absent = named.difference(reading.constants)
+    decode = _by_columns if reading.batches else _by_rows
     for block in blocks:
-        if reading.batches or reading.input.columns:
-            first += yield from _chunks(reading, block, first, _by_columns)
-            continue
-        for part in cut_lines(block, _DICTS_BYTES):
-            first += yield from _chunks(reading, part, first, _by_lines)
+        first += yield from _chunks(reading, block, first, decode)
 
 
 def _chunks(
@@ -55,10 +51,8 @@ def _chunks(
         count = len(records)
         numbers = range(first, first + count)
     except (ValueError, RecursionError) as error:
-        if (
-            isinstance(error, core.TooSparse)
-            and len(parts := list(cut_lines(block, _DICTS_BYTES))) > 1
-        ):
+        may_cut = isinstance(error, core.TooSparse) or not reading.batches
+        if may_cut and len(parts := list(cut_lines(block, _PART_BYTES))) > 1:
             count = 0
             for part in parts:
                 count += yield from _chunks(reading, part, first + count, decode)
@@ -76,45 +70,41 @@ def _chunks(
     return count
 
 
-def _by_lines(reading: Reading, block: bytes) -> list[Row]:
-    """Whole rows. Raises `ValueError` unless every line is a good record."""
-    rows = core.json_dicts(block)
-    if declared := list(reading.input.types):
-        for row, typed in zip(rows, _by_columns(reading, block, declared), strict=True):
-            row.update(typed)
+def _by_rows(reading: Reading, block: bytes) -> core.JsonRows:
+    """Raises `ValueError` if any line is invalid, or needs the slow path, as for a bare NaN."""
+    input = reading.input
+    rows = core.JsonRows(block, input.columns or None)
+    if input.columns:
+        reading.absent = frozenset(name for name in reading.absent if not rows.may_have(name))
+    if declared := [name for name in input.types if name in (input.columns or input.types)]:
+        from podfold.formats.arrow.column_types import arrow_types
+        from podfold.formats.arrow.from_builder import built_array
+        from podfold.formats.arrow.to_python import values_of
+
+        types = arrow_types(input.types)
+        for name, column in _built(reading, block, declared).columns.items():
+            rows.set_column(name, values_of(built_array(column, types[name], name)))
     return rows
 
 
-def _by_columns(reading: Reading, block: bytes, names: list[str] | None = None) -> Any:
-    """A batch, or rows of the named columns.
+def _by_columns(reading: Reading, block: bytes) -> Any:
+    """A batch. Raises `ValueError` as `_by_rows` does, and also for a repeated key."""
+    from podfold.formats.arrow.column_types import arrow_types
+    from podfold.formats.arrow.from_builder import built_batch, built_names
 
-    Raises `ValueError` if any line is invalid, or needs the slow path, as for a repeated key.
-    """
-    named = names or (reading.input.columns and list(dict.fromkeys(reading.input.columns)))
-    untyped = [] if reading.batches else [n for n in named or () if n not in reading.input.types]
-    table = core.json_columns(block, named or None, untyped, _decoders(reading.input.types))
+    named = list(dict.fromkeys(reading.input.columns or ()))
+    table, types = _built(reading, block, named or None), arrow_types(reading.input.types)
+    if named and (unread := list(reading.absent.difference(named))):  # in `types`, not `columns`
+        _built(reading, block, unread)
+    return built_batch(table, named or list(dict.fromkeys([*built_names(table), *types])), types)
+
+
+def _built(reading: Reading, block: bytes, names: list[str] | None) -> core.ColumnBuilder:
+    """The named columns. Those that a line has are no longer absent."""
+    table = core.json_columns(block, names, _decoders(reading.input.types))
     if reading.absent:
         reading.absent = reading.absent.difference(*table.layouts())
-    if named and (unread := list(reading.absent.difference(named))):  # in `types`, not `columns`
-        reading.absent = reading.absent.difference(
-            *core.json_columns(block, unread, [], {}).layouts()
-        )
-    if named and untyped == named:  # Then Arrow is not needed, or imported.
-        return core.dicts_of(named, [table.columns[name].values() for name in named], len(table))
-    from podfold.formats.arrow.column_types import arrow_types
-    from podfold.formats.arrow.from_builder import built_array, built_batch, built_names
-    from podfold.formats.arrow.to_python import values_of
-
-    types = arrow_types(reading.input.types)
-    if reading.batches:
-        return built_batch(
-            table, named or list(dict.fromkeys([*built_names(table), *types])), types
-        )
-    columns = [
-        values_of(built_array(column, types[name], name)) if name in types else column.values()
-        for name, column in table.columns.items()
-    ]
-    return core.dicts_of(list(table.columns), columns, len(table))
+    return table
 
 
 def _salvage(reading: Reading, lines: Sequence[bytes], first: int) -> dict[int, Row]:
