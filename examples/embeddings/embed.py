@@ -28,4 +28,5 @@ def embed(model, revision, batch):
 
 
 def job(docs, *, model, revision):
-    return docs.map_batches(partial(embed, model, revision), size=16)
+    # Texts are padded to their batch's longest, which on a CPU costs more than large batches save.
+    return docs.map_batches(partial(embed, model, revision), size=4)
