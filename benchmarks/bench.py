@@ -69,6 +69,10 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return "".join(f"| {' | '.join(map(str, cells))} |\n" for cells in lines)
 
 
+def verdict(figure: float, aim: float | None) -> str:
+    return "" if aim is None else f" ({aim}{', missed' if figure > aim else ''})"
+
+
 def run_parts(description: str | None, *parts: Callable[[Bench], str]) -> None:
     """Run the parts that the command line names. Each one's report is printed, and saved."""
     by_name = {part.__name__: part for part in parts}

@@ -18,10 +18,10 @@ from pathlib import Path
 from statistics import median
 
 import log_data
-from bench import Bench, table
+from bench import Bench, table, verdict
 from contenders import HERE, WORKERS, environment_in
 from jobs.log_jobs import JOBS, manifest
-from measuring import Cost, measure
+from measuring import ONLY_LOOPBACK, Cost, measure
 
 import podfold
 
@@ -34,11 +34,6 @@ PEERS = {
 }
 PEER_COMMAND = [sys.executable, str(HERE / "peers" / "log_peers.py")]
 FRAMEWORKS = {"daft": "daft_df.py", "ray": "ray_data.py"}
-# Ray asks the clouds' metadata addresses by itself, and Daft reports its use.
-ONLY_LOOPBACK = [
-    *("unshare", "--net", "--map-root-user"),
-    *("sh", "-c", 'ip link set lo up && exec "$@"', "sh"),
-]
 TASKS = {job.partition("_")[0] for job in JOBS}
 TASKS_OF = {
     "duckdb": TASKS,
@@ -113,7 +108,7 @@ def report(costs: Costs, peers: Sequence[str]) -> str:
         for job in (name for name in runs if name not in PEERS):
             beside = (cell for peer in peers for cell in _beside(job, peer, seconds))
             times.append([f"`{job}`", f"{seconds[job]:.2f} s", *beside])
-            ours = f"{mib[job]}{_verdict(mib[job], MOST_MIB.get(job))}"
+            ours = f"{mib[job]}{verdict(mib[job], MOST_MIB.get(job))}"
             peaks.append([f"`{job}`", ours, *(mib.get(peer, "") for peer in peers)])
     header = [cell for peer in peers for cell in (PEERS[peer], "Ratio (aim)")]
     return "\n".join(
@@ -128,11 +123,7 @@ def _beside(job: str, peer: str, seconds: Mapping[str, float]) -> list[str]:
     if peer not in seconds:
         return ["", ""]
     ratio = seconds[job] / seconds[peer]
-    return [f"{seconds[peer]:.2f} s", f"{ratio:.2f}×{_verdict(ratio, AIMS.get(peer, {}).get(job))}"]
-
-
-def _verdict(figure: float, aim: float | None) -> str:
-    return "" if aim is None else f" ({aim}{', missed' if figure > aim else ''})"
+    return [f"{seconds[peer]:.2f} s", f"{ratio:.2f}×{verdict(ratio, AIMS.get(peer, {}).get(job))}"]
 
 
 def main() -> None:

@@ -12,6 +12,11 @@ from typing import NamedTuple
 
 PR_SET_CHILD_SUBREAPER = 36
 SECONDS = {"ns": 1e-9, "msec": 1e-3}  # for each of perf's units
+# A command's prefix. Ray asks the clouds' metadata addresses by itself, and Daft reports its use.
+ONLY_LOOPBACK = [
+    *("unshare", "--net", "--map-root-user"),
+    *("sh", "-c", 'ip link set lo up && exec "$@"', "sh"),
+]
 
 
 @dataclass(frozen=True)
