@@ -10,11 +10,13 @@ from dataclasses import dataclass
 from decimal import Decimal, localcontext
 from fractions import Fraction
 
+import datasketches
 import numpy as np
 import pytest
 
 from podfold import Aggregator, agg
-from podfold.agg import distinct
+from podfold.agg import core, distinct
+from podfold.agg.identity import identity
 from podfold.errors import BadYield
 from podfold.testing import check_laws, run_job
 
@@ -88,19 +90,33 @@ def test_a_small_distinct_count_is_exact_where_a_sketch_would_miss_a_value():
     assert result(agg.approx_distinct(), [*values, *padding, "one too many"]) == 256
 
 
-@pytest.mark.parametrize(
-    ("count", "width", "kind"),
-    [(256, 9, set), (257, 9, bytes), (16, 1022, set), (17, 1022, bytes), (3000, 9, bytes)],
-)
-def test_a_distinct_count_changes_to_a_sketch_at_one_size_however_it_is_split(count, width, kind):
-    distinct, values = agg.approx_distinct(), [f"{n:0{width}}" for n in range(count)] * 2
-    whole = distinct.lift_all(values)
-    assert type(whole) is kind
-    for size in (1, 16, 256, 257):
+@pytest.mark.parametrize("count", [256, 257, 1024, 1025, 1536, 1537, 3000, 70_000])
+def test_a_distinct_count_is_the_librarys_own_from_one_size_on_however_it_is_split(count):
+    distinct, values = agg.approx_distinct(), [f"user-{n}" for n in range(count)] * 2
+    sketch, union = sketch_of(values), datasketches.hll_union(14)
+    union.update(sketch)
+    union.update(sketch)
+    expected = count if count <= 256 else round(union.get_estimate())
+    for size in (16, 256, 257, 2000, len(values)):
         states = [distinct.lift_all(values[at : at + size]) for at in range(0, len(values), size)]
         merged = distinct.merge_all(states)
-        assert (type(merged), distinct.finish(merged)) == (kind, distinct.finish(whole))
+        assert (bool(merged[1]), distinct.finish(merged)) == (count > 256, expected)
     check_laws(distinct, values[:300])
+
+
+def sketch_of(values):
+    sketch = datasketches.hll_sketch(14, datasketches.HLL_8)
+    for value in values:
+        sketch.update(identity(value))
+    return sketch
+
+
+def test_values_are_hashed_as_the_library_hashes_their_identities():
+    texts = ["abcdefg"[n % 7] * n for n in range(140)] + [f"a{chr(n)}" for n in range(300)]
+    others = ["'\"", "\ud800", "\U0001f600", np.str_("a"), -1, 2**70, 0.5, True, b"", (1, "a")]
+    for value in texts + others:
+        coupon = core.coupons(core.hash_values([value], identity))
+        assert coupon == sketch_of([value]).serialize_compact()[-4:], ascii(value)
 
 
 def test_quantiles_are_within_one_percent_in_rank():

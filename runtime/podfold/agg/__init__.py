@@ -81,14 +81,14 @@ def count_distinct(*, of: str | None = None) -> Aggregator:
 
 def approx_distinct(*, of: str | None = None) -> Aggregator:
     """How many different values there are, by HyperLogLog. The standard error is 0.8%."""
-    from podfold.agg.sketches import ApproxDistinct
+    from podfold.agg.hyperloglog import ApproxDistinct
 
     return ApproxDistinct().reading(of)
 
 
 def quantiles(*qs: float, of: str | None = None) -> Aggregator:
     """A list of quantiles: exact for up to 1,000 values, and beyond that within 1% in rank."""
-    from podfold.agg.sketches import Quantiles
+    from podfold.agg.tdigest import Quantiles
 
     if not qs or not all(isinstance(q, int | float) and 0 <= q <= 1 for q in qs):
         raise ValueError(f"quantiles takes fractions from 0 to 1, such as 0.99, not {qs!r}")

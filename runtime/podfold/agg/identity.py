@@ -4,25 +4,28 @@ import datetime as dt
 from decimal import Context, Decimal
 from typing import Any
 
-from podfold.agg.scalars import plain
+from podfold.agg.scalars import is_numpy, python_scalar
 
 COUNTABLE = "strings, numbers, times, and tuples of those"
 _PLAIN_TYPES = {str, int}
+_SCALAR_TYPES = {str, int, bool, float}
 _MOST_DIGITS = 4300  # of an integer that Python will print
 
 
 def identities(values: list[Any]) -> set[str]:
     if set(map(type, values)) <= _PLAIN_TYPES:
         return set(map(repr, set(values)))
-    return {_identity(value) for value in plain(values)}
+    return {identity(value) for value in values}
 
 
-def _identity(value: object) -> str:
-    """Text that is equal for equal values. A sketch would ignore an empty string."""
+def identity(value: object) -> str:
+    """Text that is equal for equal values."""
+    if type(value) not in _SCALAR_TYPES and is_numpy(value):
+        value = python_scalar(value)
     if type(value) in (str, int, bool):
         return repr(value)
     if isinstance(value, tuple | list):
-        items = ",".join([_identity(item) for item in plain([*value])])
+        items = ",".join([identity(item) for item in value])
         return f"({items})" if isinstance(value, tuple) else f"[{items}]"
     if isinstance(value, str):
         return str.__repr__(value)
@@ -47,7 +50,7 @@ def _decimal_identity(value: Decimal) -> str:
     if value.is_nan():
         return "nan"
     if Decimal(float(value)) == value:
-        return _identity(float(value))
+        return identity(float(value))
     if value == value.to_integral_value() and value.adjusted() < _MOST_DIGITS:
         return repr(int(value))
     return repr(value.normalize(Context(prec=len(value.as_tuple().digits))))

@@ -20,7 +20,7 @@ from podfold.sealing import Seal
 
 # Of the catalogue, and of the bundles and bad records that it names. Raise it when the encoding of
 # keys, values or an aggregator's state changes, or the partition that a key goes to.
-KEPT_VERSION = 5
+KEPT_VERSION = 6
 
 _TITLE = b"podfold catalogue "
 
