@@ -73,6 +73,11 @@ def test_a_broadcast_join_that_can_match_nothing_fails():
         run_job(lambda a, b: a.join(b, broadcast=True), a=[("1", 0)], b=[(1, 0)])
 
 
+def test_a_broadcast_join_takes_only_pairs():
+    with pytest.raises(JobError, match=r"pair is needed here, but the record is \['k', 0\]"):
+        run_job(lambda a, b: a.join(b, broadcast=True), a=[["k", 0]], b=[("k", 0)])
+
+
 def test_each_match_has_values_of_its_own():
     def grow(match):
         for value in match[1]:

@@ -178,10 +178,20 @@ class Joined:
         batches: Iterable[Batch],
         keep_left: bool,
         keep_right: bool,
-        spool: Callable[[Iterator[Batch]], Iterable[Batch]],
+        hold: Callable[[Iterator[Batch]], Iterable[Batch]],
         batch_bytes: int,
     ) -> Self: ...
     def __iter__(self) -> Iterator[tuple[Any, tuple[Any, Any]]]: ...
+
+@final
+class Lookup:
+    def __new__(cls, batches: Iterable[Batch]) -> Self: ...
+    def join(
+        self,
+        records: Iterable[Any],
+        keep_left: bool,
+        meet: Callable[[Any, Any], Callable[[Any], Any] | None],
+    ) -> Iterator[tuple[Any, tuple[Any, Any]]]: ...
 
 # folds/
 @final

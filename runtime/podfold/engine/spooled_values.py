@@ -44,6 +44,23 @@ class Spool:
         yield from self._segment.batches()  # As a generator, it keeps the file open.
 
 
+class Held:
+    """Batches stay in memory until they take `most_bytes`, and any more go to a `Spool`."""
+
+    _rest: Spool | tuple[()] = ()
+
+    def __init__(self, batches: Iterator[Batch], most_bytes: int) -> None:
+        self._first: list[Batch] = []
+        for batch in batches:
+            self._first.append(batch)
+            if (most_bytes := most_bytes - batch.nbytes) <= 0:
+                self._rest = Spool(batches)
+                break
+
+    def __iter__(self) -> Iterator[Batch]:
+        return chain(self._first, self._rest)
+
+
 class Kept(Generic[T]):
     """The first batch stays in memory, and any more go to a `Spool`."""
 

@@ -6,6 +6,7 @@ left ones are kept, on disk if need be, and the right ones stream past them.
 
 from collections.abc import Iterator
 from datetime import datetime, time
+from functools import partial
 from numbers import Number
 
 from podfold.attempt.context import Attempt
@@ -13,12 +14,14 @@ from podfold.dataset import graph
 from podfold.engine import core
 from podfold.engine.core import Batch, Column
 from podfold.engine.partition import Partitioner, hash_partitioner
-from podfold.engine.spooled_values import BATCH_BYTES, Spool
+from podfold.engine.spooled_values import BATCH_BYTES, Held
 from podfold.errors import excerpt
 from podfold.protocol.sightings import KindOfKey
 from podfold.protocol.tasks import MapTask, ReduceTask
 from podfold.steps.chunks import Objects, Records
 from podfold.steps.python.shuffled import ShuffledOperation, encode_pairs
+
+_USUAL_KINDS = {str: "str", int: "number"}
 
 
 class JoinOperation(ShuffledOperation):
@@ -36,7 +39,8 @@ class JoinOperation(ShuffledOperation):
     def reduce(self, attempt: Attempt, sorted_run: Iterator[Batch]) -> Iterator[Records]:
         keep_left, keep_right = self._how in ("left", "outer"), self._how in ("right", "outer")
         sorted_run = _noting_kinds(attempt, iter(sorted_run))
-        rows = core.Joined(sorted_run, keep_left, keep_right, Spool, BATCH_BYTES)
+        hold = partial(Held, most_bytes=attempt.workspace.buffer_bytes // 16)
+        rows = core.Joined(sorted_run, keep_left, keep_right, hold, BATCH_BYTES)
         attempt.place = lambda: f"after the join, on the key {excerpt(rows.key)}"
         attempt.pace.position = lambda: rows.count
         yield Objects(rows)
@@ -63,6 +67,8 @@ def _noting_kinds(attempt: Attempt, sorted_run: Iterator[Batch]) -> Iterator[Bat
 
 def kind_of_key(key: object) -> str | None:
     """Keys of two kinds are never equal. None tells nothing, since any column may have nulls."""
+    if type(key) in _USUAL_KINDS:
+        return _USUAL_KINDS[type(key)]
     if isinstance(key, tuple):
         kinds = [kind for item in key if (kind := kind_of_key(item))]
         return f"({', '.join(kinds)})" if len(kinds) == len(key) else None

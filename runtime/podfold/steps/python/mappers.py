@@ -13,7 +13,7 @@ from podfold.agg.rows import Row, reads_nothing
 from podfold.attempt.context import Attempt
 from podfold.attempt.failures import located
 from podfold.dataset.graph import Map, name_of
-from podfold.dataset.verbs import Filter, Rows, Select
+from podfold.dataset.verbs import Broadcast, Filter, Rows, Select
 from podfold.engine import core
 from podfold.engine.core import Batch
 from podfold.errors import excerpt
@@ -81,6 +81,9 @@ def _apply(attempt: Attempt, each: Map, chunk: Records) -> Iterator[Records]:
 def _mapped(each: Map, records: Iterable[Any]) -> Iterator[Any]:
     if isinstance(each, Filter):
         return core.Filtered(each.function, records)
+    if isinstance(each, Broadcast):
+        matches: Iterator[Any] = each.function(records)
+        return matches
     if isinstance(each, Select) and (fields := selected_fields(each.aggregator)) is not None:
         is_row = isinstance(each.aggregator, Row)
         return core.Selected(records, each.aggregator.select, fields, is_row=is_row)

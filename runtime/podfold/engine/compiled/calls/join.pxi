@@ -3,6 +3,7 @@
 #
 # Uses codecs/keys.pxi: key_of
 # Uses codecs/values.pxi: value_of
+# Uses codecs/flat.pxi: copy_of_flat, is_flat
 # Uses calls/progress.pxi: progress
 # Uses calls/reduce.pxi: Groups
 
@@ -17,20 +18,20 @@ SIDE_MARKS = (bytes([LEFT_MARK]), bytes([RIGHT_MARK]))
 cdef class Joined:
     """Iterates over `(key, (left, right))`, each made of fresh values that a mapper may change.
 
-    A key's left values stay encoded. Those past `batch_bytes` go to `spool(batches)`, which
-    returns something that gives the batches again each time it is iterated over.
+    A key's left values stay encoded. If they fill several batches, `hold(batches)` returns
+    something that gives the batches again each time it is iterated over.
     """
 
     cdef Groups groups
     cdef bint keep_left, keep_right
     cdef Py_ssize_t batch_bytes
-    cdef object spool
+    cdef object hold
     cdef readonly object key
     cdef readonly Py_ssize_t count  # of keys
 
-    def __cinit__(self, batches, bint keep_left, bint keep_right, spool, Py_ssize_t batch_bytes):
+    def __cinit__(self, batches, bint keep_left, bint keep_right, hold, Py_ssize_t batch_bytes):
         self.groups, self.keep_left, self.keep_right = Groups(batches), keep_left, keep_right
-        self.spool, self.batch_bytes = spool, max(1, batch_bytes)
+        self.hold, self.batch_bytes = hold, max(1, batch_bytes)
 
     def __iter__(self):
         global progress
@@ -38,7 +39,7 @@ cdef class Joined:
         cdef Bytes left_key = Bytes(), right = Bytes()
         cdef Batch batch
         cdef Py_ssize_t row
-        cdef bint more = groups.begin(), is_matched
+        cdef bint more = groups.begin(), is_matched, are_many, is_copied
         while more:
             self.count += 1
             self.key = key_of(groups.key_bytes.whole())
@@ -50,19 +51,21 @@ cdef class Joined:
             left_key.size = 0
             left_key.put_span(groups.key_bytes.whole())
             left_key.data[left_key.size - 1] = RIGHT_MARK
-            lefts = (self.take_batch(),)
-            if groups.has_value():
-                lefts = self.spool(self._all_batches(lefts[0]))
+            batch = self.take_batch()
+            are_many = batch.values.rows > 2
+            lefts = self.hold(self._all_batches(batch)) if groups.has_value() else (batch,)
             more = groups.begin()
             is_matched = more and equal(left_key.whole(), groups.key_bytes.whole())
             while is_matched and groups.has_value():
                 right.size = 0
                 right.put_span(groups.batch.values.at(groups.row))
                 groups.row += 1
+                is_copied = are_many and is_flat(decoded := value_of(right.whole()))
                 for batch in lefts:
                     for row in range(batch.values.rows):
                         progress += 1
-                        yield self.key, (value_of(batch.values.at(row)), value_of(right.whole()))
+                        own = copy_of_flat(decoded) if is_copied else value_of(right.whole())
+                        yield self.key, (value_of(batch.values.at(row)), own)
             if is_matched:
                 more = groups.begin()
             elif self.keep_left:
