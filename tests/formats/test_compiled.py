@@ -226,7 +226,7 @@ def test_json_columns_hold_what_python_decodes_and_accept_no_line_that_it_refuse
 
 
 def assert_rows_are_pythons(lines, names):
-    rows = core.JsonRows("".join(f"{line}\n" for line in lines).encode(), names)
+    rows = core.JsonRows("".join(f"{line}\n" for line in lines).encode(), names, {})
     wanted = [{n: row.get(n) for n in names or row} for row in map(json.loads, lines)]
     assert repr(list(rows)) == repr(rows[:]) == repr(wanted), lines
     assert repr(rows[-1]) == repr(wanted[-1])
@@ -241,7 +241,7 @@ def test_json_rows_are_what_python_decodes_and_include_no_line_that_it_refuses()
             lines[-1] = damaged(rng, lines[-1])
         names = rng.choice([None, rng.sample(NAMES, 2)])
         try:
-            core.JsonRows("".join(f"{line}\n" for line in lines).encode(), names)
+            core.JsonRows("".join(f"{line}\n" for line in lines).encode(), names, {})
         except ValueError:
             assert is_damaged, lines
             continue
@@ -267,9 +267,24 @@ def test_unusual_json_rows_are_what_python_decodes(lines, names):
     assert_rows_are_pythons(lines, names)
 
 
+@pytest.mark.parametrize("columns", [None, ["b", "a"]])
+def test_a_typed_field_is_found_among_any_number_of_others(read, columns):
+    rows = [{**{f"k{n}.{m}": [m] for m in range(9)}, "a": str(n), "b": n} for n in range(200)]
+    del rows[150]["a"]
+    content = "".join(f"{json.dumps(row)}\n" for row in rows).encode()
+    typed = [row | {"a": row["b"] if "a" in row else None} for row in rows]
+    found = read(content, format="jsonl", columns=columns, types={"a": "int64"})
+    assert repr(found) == repr([{name: row[name] for name in columns or row} for row in typed])
+
+
+def test_the_last_value_of_a_repeated_typed_field_counts(read):
+    found = read(b'{"a":"1","a":"2"}\n{"a":"3"}\n', format="jsonl", types={"a": "int64"})
+    assert found == [{"a": 2}, {"a": 3}]
+
+
 @pytest.mark.parametrize("names", [None, ["a", "b"]])
 def test_changing_a_json_row_changes_no_other(names):
-    rows = core.JsonRows(b'{"a":{"x":1},"b":[1]}\n' * 4, names)
+    rows = core.JsonRows(b'{"a":{"x":1},"b":[1]}\n' * 4, names, {})
     for row in rows:
         assert row == {"a": {"x": 1}, "b": [1]}
         row["a"].clear()
@@ -292,7 +307,7 @@ def test_a_doubtful_line_is_declined_even_in_a_field_that_is_passed_over(line, n
         core.json_columns(b'{"a":null,"b":null}\n' + line + b"\n", names, {})
     if line != b'{"b":1,"b":2}':
         with pytest.raises(ValueError, match="not plain JSON"):
-            core.JsonRows(b'{"a":null,"b":null}\n' + line + b"\n", names)
+            core.JsonRows(b'{"a":null,"b":null}\n' + line + b"\n", names, {})
 
 
 def test_reading_a_block_at_once_and_line_by_line_agree(read, monkeypatch):

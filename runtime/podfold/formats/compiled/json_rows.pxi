@@ -4,16 +4,18 @@
 # pass notes each wanted value in a cell, and making a row from its cells cannot fail. The row is
 # then used and freed while it is in the processor's cache, and the next one reuses its memory.
 #
-# Uses builder.pxi: BOOLEAN, DICT, INTEGER, Kind, MOST_LEVELS, OBJECTS, REAL, TEXT, str_of
+# Uses builder.pxi: BOOLEAN, ColumnBuilder, DICT, INTEGER, Kind, MOST_LEVELS, NOTHING, OBJECTS,
+#     REAL, TEXT, str_of
 # Uses json_tokens.pxi: Token, decline, expect, goes_on, next_byte, take_exactly, take_if,
 #     take_nested, take_string, take_value
-# Uses json_lines.pxi: decode_value, object_of, reader_of_lines
+# Uses json_lines.pxi: decode_value, object_of, read_value, reader_of_lines
 
 cdef extern from "Python.h":
     str PyUnicode_New(Py_ssize_t, Py_UCS4)
 
 cdef enum:
     MOST_MEMBERS = 512  # in one block. With more, the names are probably data, and seldom repeat.
+    HINT_BITS = 10
 
 
 cdef union Payload:
@@ -39,6 +41,8 @@ cdef class Member:
     cdef Py_ssize_t follower  # the number of the member that came next last time
     cdef bint is_wanted
     cdef Shape inner
+    cdef ColumnBuilder column  # that takes its values, if it is typed
+    cdef object decode
 
 
 @cython.final
@@ -50,6 +54,7 @@ cdef class Shape:
     cdef dict by_name
     cdef dict template  # the usual names. Copying it saves a dict from growing.
     cdef bint is_named  # Then each dict has just the template's names.
+    cdef bint is_searched  # for certain names, so that every name must be looked at
     cdef Py_ssize_t first_width
 
     def __cinit__(self):
@@ -78,7 +83,8 @@ cdef class Shape:
 cdef class JsonRows:
     """A block's lines as a sequence of dicts, which have just the `names` unless that is None.
 
-    Raises `ValueError` for a block that is bad, and for some that are merely unusual.
+    The fields in `decoders` go to the columns in `typed`, as in `json_columns`, and then need a
+    `set_column`. Raises `ValueError` for a block that is bad, and for some that are unusual.
     """
 
     cdef bytes block
@@ -88,11 +94,17 @@ cdef class JsonRows:
     cdef Indexes starts  # each row's first cell
     cdef Py_ssize_t members  # of all shapes
     cdef dict columns  # values by name, in place of the lines' own
+    cdef dict decoders
+    cdef readonly dict typed
+    cdef uint32_t[1 << HINT_BITS] hints  # by a name's hash, the number of its member last time
 
-    def __cinit__(self, bytes block not None, names):
+    def __cinit__(self, bytes block not None, names, dict decoders not None):
+        cdef ColumnBuilder column
         cdef Reader reader = reader_of_lines(block)
         self.block, self.is_ascii = block, block.isascii()
         self.shape, self.cells, self.starts, self.columns = Shape(), Bytes(), Indexes(), {}
+        self.decoders, self.typed = decoders, {name: ColumnBuilder() for name in decoders}
+        self.shape.is_searched = names is not None or bool(decoders)
         if names is not None:
             self.shape.is_named, self.shape.template = True, dict.fromkeys(map(intern, names))
         while reader.next < reader.end:
@@ -101,6 +113,9 @@ cdef class JsonRows:
             self.starts.append(self.cells.size // sizeof(Cell))
             self.note_object(&reader, self.shape, NULL, 0)
             expect(&reader, c"\n")
+            for column in self.typed.values():
+                if column.rows < self.starts.count():
+                    column.add_null()
 
     def __len__(self):
         return self.starts.count()
@@ -113,7 +128,7 @@ cdef class JsonRows:
         return [self.row(at) for at in chosen] if type(chosen) is range else self.row(chosen)
 
     def may_have(self, str name):
-        """Whether a line may have this field. With `names`, the answer is exact."""
+        """Whether a line may have this field. With `names` or `decoders`, the answer is exact."""
         return name in self.shape.by_name or self.is_crowded(self.shape)
 
     def set_column(self, str name not None, list values not None):
@@ -130,7 +145,7 @@ cdef class JsonRows:
     # --- Checking the lines
 
     cdef inline bint is_crowded(self, Shape shape) noexcept:
-        return self.members > MOST_MEMBERS and not shape.is_named
+        return self.members > MOST_MEMBERS and not shape.is_searched
 
     cdef int note_object(self, Reader* reader, Shape shape, PyObject* owner, int level) except -1:
         """At the opening brace."""
@@ -174,40 +189,54 @@ cdef class JsonRows:
         """It is usually the one that followed `previous` last time, and need not be decoded."""
         cdef Member member = <Member>shape.members[previous.follower]
         next_byte(reader)
-        if member.number and take_exactly(
-            reader, PyBytes_AS_STRING(member.spelling), PyBytes_GET_SIZE(member.spelling)
-        ):
-            return member
-        return self.take_other_name(reader, shape, previous)
+        if not take_spelling(reader, member):
+            member = self.take_other_name(reader, shape)
+            previous.follower = member.number
+        return member
 
-    cdef Member take_other_name(self, Reader* reader, Shape shape, Member previous):
+    cdef Member take_other_name(self, Reader* reader, Shape shape):
         cdef const uint8_t* start = reader.next
         cdef Token token
         expect(reader, c'"')
         take_string(reader, &token)
+        cdef uint32_t* hint = self.hints + hint_of(token.text)
+        cdef Reader again = Reader(start, reader.end)
+        if hint[0] < len(shape.members) and take_spelling(&again, <Member>shape.members[hint[0]]):
+            reader.next = again.next
+            return <Member>shape.members[hint[0]]
         name = object_of(&token, start, reader.next, decode_value)
         expect(reader, c":")
-        cdef Member member = shape.by_name.get(name)
-        if member is None:
-            member = shape.by_name[name] = Member()
-            member.is_wanted = not shape.is_named or name in shape.template
-            member.name = intern(name) if shape.is_named and member.is_wanted else name
-            member.number = len(shape.members)
-            member.spelling = bytes_of(Span(start, reader.next - start))
-            shape.members.append(member)
-            self.members += 1
-        previous.follower = member.number
+        cdef Member member = shape.by_name.get(name) or self.new_member(shape, name)
+        member.spelling, hint[0] = bytes_of(Span(start, reader.next - start)), member.number
+        return member
+
+    cdef Member new_member(self, Shape shape, str name):
+        cdef Member member = Member()
+        member.is_wanted = not shape.is_named or name in shape.template
+        member.name = intern(name) if shape.is_named and member.is_wanted else name
+        member.number = len(shape.members)
+        if shape is self.shape:
+            member.column, member.decode = self.typed.get(name), self.decoders.get(name)
+        shape.members.append(member)
+        shape.by_name[name] = member
+        self.members += 1
         return member
 
     cdef inline bint note_value(self, Reader* reader, Member member, int level) except -1:
         """Returns whether it is an array, a string with escapes or a long number."""
-        if next_byte(reader) == c"{":
+        if next_byte(reader) == c"{" and member.column is None:
             if member.inner is None:
                 member.inner = Shape()
             return self.note_object(reader, member.inner, <PyObject*>member, level)
         cdef const uint8_t* start = reader.next
         cdef Token token
-        take_value(reader, &token, level)
+        if member.column is None:
+            take_value(reader, &token, level)
+        elif member.column.rows < self.starts.count():
+            read_value(reader, member.column, member.decode)
+            token.kind = NOTHING
+        else:
+            decline()  # The line has it twice.
         cdef Cell* cell = <Cell*>self.cells.grow(sizeof(Cell))
         cell.member, cell.kind = <PyObject*>member, token.kind
         if token.kind == TEXT:
@@ -278,6 +307,20 @@ cdef class UnreadRows:
 
     def __length_hint__(self):
         return self.rows.starts.count() - self.taken
+
+
+cdef inline bint take_spelling(Reader* reader, Member member) noexcept:
+    return member.number and take_exactly(
+        reader, PyBytes_AS_STRING(member.spelling), PyBytes_GET_SIZE(member.spelling)
+    )
+
+
+cdef inline uint32_t hint_of(Span name) noexcept:
+    cdef uint32_t hashed = 0
+    cdef Py_ssize_t at
+    for at in range(name.size):
+        hashed = hashed * 33 + name.data[at]
+    return hashed & ((1 << HINT_BITS) - 1)
 
 
 cdef object decoded(Span span):

@@ -72,17 +72,17 @@ def _chunks(
 
 def _by_rows(reading: Reading, block: bytes) -> core.JsonRows:
     """Raises `ValueError` if any line is invalid, or needs the slow path, as for a bare NaN."""
-    input = reading.input
-    rows = core.JsonRows(block, input.columns or None)
-    if input.columns:
-        reading.absent = frozenset(name for name in reading.absent if not rows.may_have(name))
-    if declared := [name for name in input.types if name in (input.columns or input.types)]:
+    input, exact = reading.input, _decoders(reading.input.types)
+    declared = {n: exact.get(n) for n in input.types if n in (input.columns or input.types)}
+    rows = core.JsonRows(block, input.columns or None, declared)
+    reading.absent = frozenset(name for name in reading.absent if not rows.may_have(name))
+    if declared:
         from podfold.formats.arrow.column_types import arrow_types
         from podfold.formats.arrow.from_builder import built_array
         from podfold.formats.arrow.to_python import values_of
 
         types = arrow_types(input.types)
-        for name, column in _built(reading, block, declared).columns.items():
+        for name, column in rows.typed.items():
             rows.set_column(name, values_of(built_array(column, types[name], name)))
     return rows
 
