@@ -1,7 +1,7 @@
 """What an incremental run costs beside a full one, and whether that grows as a pipeline ages.
 
 by_url      a report by URL over a window of hourly JSON files
-by_day      the same by day and URL, whose result grows with the window
+by_day      the same by day and URL, with a folder for each day, as in the README
 ageing      a run after each of many tiny hourly files
 """
 
@@ -28,6 +28,7 @@ from podfold.sealing import use_secret
 
 START = datetime.datetime(2026, 1, 1, tzinfo=datetime.UTC)
 ROW_BYTES = 200
+AIM = 0.05  # for one more hour: its share of a plain run's CPU time, net of an empty job's
 AGENT = "Mozilla/5.0 (X11; Linux x86_64; rv:140.0) Gecko/20100101 Firefox/140.0"
 CODE = """
 from podfold import agg
@@ -79,9 +80,10 @@ def run(
     logs = {"url": "logs", "format": "jsonl", "partitionBy": ["day", "hour"]}
     window = {} if first_hour is None else {"where": {"day": {"from": day_of(first_hour)}}}
     output = {"url": "out" if incremental else "plain", "format": "parquet", "ifExists": "Replace"}
+    folders = {"partitionBy": ["day"]} if "day" in columns else {}
     spec = {
         "inputs": {"logs": logs | window},
-        "output": output,
+        "output": output | folders,
         "incremental": {"enabled": incremental},
         "code": CODE.format(key=f"({key})", columns=columns),
     }
@@ -103,8 +105,11 @@ def run_duckdb(folder: Path, columns: Sequence[str], first_hour: int) -> Cost:
 def compare_with_duckdb(folder: Path, columns: Sequence[str]) -> None:
     """The two estimate distinct users in different ways, so those are left out."""
     ours, theirs = (
-        duckdb.sql(f"SELECT {', '.join(columns)}, requests, mean_ms FROM '{path}' ORDER BY ALL")
-        for path in (folder / "out" / "*.parquet", folder / "duckdb.parquet")
+        duckdb.sql(
+            f"SELECT {', '.join(columns)}, requests, mean_ms "
+            f"FROM read_parquet('{path}', hive_types_autocast = false) ORDER BY ALL"
+        )
+        for path in (folder / "out/**/*.parquet", folder / "duckdb.parquet")
     )
     pairs = zip(ours.fetchall(), theirs.fetchall(), strict=True)
     if any(a[:-1] != b[:-1] or abs(a[-1] - b[-1]) > 1e-9 * b[-1] for a, b in pairs):
@@ -116,6 +121,10 @@ def mean_of(costs: Sequence[Cost]) -> Cost:
     return Cost(statistics.fmean(seconds[0]), statistics.fmean(seconds[1]), 0, 0)
 
 
+def median_of(costs: Sequence[Cost]) -> Cost:
+    return sorted(costs, key=lambda cost: cost.cpu_seconds)[len(costs) // 2]
+
+
 def report(args: argparse.Namespace, folder: Path, columns: Sequence[str]) -> str:
     hours, rows = 24 * args.days, (args.file_kib << 10) // ROW_BYTES
 
@@ -123,11 +132,8 @@ def report(args: argparse.Namespace, folder: Path, columns: Sequence[str]) -> st
         for hour in range(hours):
             write_hour(logs, hour, rows)
 
-    def cheapest(costs: Sequence[Cost]) -> Cost:
-        return min(costs, key=lambda cost: cost.cpu_seconds)
-
     write_hour(folder / "empty" / "logs", 0, 1)
-    empty = cheapest([run(folder / "empty", columns, incremental=False) for _ in range(5)])
+    empty = median_of([run(folder / "empty", columns, incremental=False) for _ in range(5)])
     data = Bench(args.work, 0, 0).folder(f"hourly-{hours}-{args.file_kib}", fill)
     shutil.copytree(
         data, logs := folder / "logs", copy_function=lambda a, b: Path(b).hardlink_to(a)
@@ -135,23 +141,25 @@ def report(args: argparse.Namespace, folder: Path, columns: Sequence[str]) -> st
 
     fulls, firsts, queries = [], [], []
     for _ in range(args.rounds):
-        shutil.rmtree(folder / "out", ignore_errors=True)
         fulls.append(run(folder, columns, incremental=False))
-        firsts.append(run(folder, columns, incremental=True))
-        queries.append(run_duckdb(folder, columns, 0))
+        if not args.brief:
+            firsts.append(run(folder, columns, incremental=True))
+            queries.append(run_duckdb(folder, columns, 0))
+            shutil.rmtree(folder / "out")
     # Without a window a first run keeps a bundle for each hour, as a pipeline does that has run
     # hourly from the start. Later runs have more to read then, so they are measured on that.
-    shutil.rmtree(folder / "out")
     by_hour = run(folder, columns, incremental=True, first_hour=None)
-    full, hourly = cheapest(fulls), []
+    full, hourly = median_of(fulls), []
     for hour in range(hours, hours + args.more_hours):
         write_hour(logs, hour, rows)
         hourly.append(run(folder, columns, incremental=True))
-    costs = {
-        "a plain run": full,
-        "the first incremental run": cheapest(firsts),
-        "the same without `where`, so with a bundle for each hour": by_hour,
-        f"one more hour, the mean of {len(hourly)}": mean_of(hourly),
+    costs = {"a plain run": full}
+    if firsts:
+        costs["the first incremental run"] = median_of(firsts)
+    costs |= {
+        "a first run without `where`, so with a bundle for each hour": by_hour,
+        f"one more hour, the mean of {len(hourly)} (aim: {AIM})": mean_of(hourly),
+        "one more hour, their median": median_of(hourly),
         "one more hour, the dearest of them": max(hourly, key=lambda cost: cost.cpu_seconds),
     }
     write_hour(logs, hours // 2, rows, "late")
@@ -171,7 +179,9 @@ def report(args: argparse.Namespace, folder: Path, columns: Sequence[str]) -> st
         return [name, f"{cost.wall_seconds:.1f}", f"{cost.cpu_seconds:.2f}", *more]
 
     lines = [row(name, cost, f"{share(cost):.3f}") for name, cost in costs.items()]
-    lines += [row("an empty job", empty, ""), row("DuckDB, in full", cheapest(queries), "")]
+    lines.append(row("an empty job", empty, ""))
+    if queries:
+        lines.append(row("DuckDB, in full", median_of(queries), ""))
     kept = sum(path.stat().st_size for path in (folder / "out/_podfold/kept").iterdir())
     size = sum(path.stat().st_size for path in data.rglob("*.jsonl"))
     title = (
@@ -216,7 +226,10 @@ def main() -> None:
     parser.add_argument("--file-kib", type=int, default=2048, help="of each hourly file")
     parser.add_argument("--more-hours", type=int, default=16, help="that arrive, one for each run")
     parser.add_argument("--runs", type=int, default=1000, help="of the ageing pipeline")
-    parser.add_argument("--rounds", type=int, default=2, help="of the full runs; the best counts")
+    parser.add_argument("--rounds", type=int, default=3, help="of full runs; the median counts")
+    parser.add_argument(
+        "--brief", action="store_true", help="leave out the full runs that the aims do not need"
+    )
     parser.add_argument(
         "--work", type=Path, default=Path("out/benchmarks"), help="for the data and the results"
     )

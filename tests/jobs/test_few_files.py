@@ -82,7 +82,7 @@ def test_only_a_large_day_is_shared_among_reducers(tmp_path, monkeypatch, increm
     monkeypatch.setattr(reduce_ranges, "LARGE_GROUP_BYTES", 10_000)
     expected = add_day(tmp_path, "large", urls=8000) + add_day(tmp_path, "small")
     files, rows = run(tmp_path, incremental={"enabled": incremental})
-    assert files["day=large"] >= 6
+    assert files["day=large"] >= (4 if incremental else 6)
     assert files["day=small"] == 1
     assert sorted(rows) == expected
 

@@ -41,6 +41,7 @@ class Driver:
         self._address = address
         self._load_shapes = load_shapes
         self._job_as_loaded = job_as_loaded
+        self._keeper: Keeper | None = None  # if this coordinator has run an incremental job's steps
 
     def drive(self) -> Outcome:
         """Returns how the run ended, or raises `Superseded`."""
@@ -93,10 +94,10 @@ class Driver:
         if loops := {step: shape.loop.start for step, shape in enumerate(shapes) if shape.loop}:
             context.journal.once("loops", dict[int, int], lambda: loops)
         around = self._sink.inspect(columns_of_tables(shapes))
-        incremental = context.run.spec.incremental.enabled
         while True:
-            keeper = Keeper(context, shapes, self._job_as_loaded()) if incremental else None
-            steps = StepRunner(context, shapes, keeper, around)
+            if context.run.spec.incremental.enabled:
+                self._keeper = Keeper(context, shapes, self._job_as_loaded(), self._sink)
+            steps = StepRunner(context, shapes, keeper := self._keeper, around)
             try:
                 parts = steps.run_steps()
                 break
@@ -126,6 +127,8 @@ class Driver:
         context.lease.begin_commit()
         context.shared.stop_tasks()
         self._sink.commit(decided)
+        if self._keeper:
+            self._keeper.parts.record()
 
 
 def _ends_the_run(error: JobError, phase: Phase) -> bool:

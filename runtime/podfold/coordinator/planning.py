@@ -15,10 +15,11 @@ from podfold.coordinator.incremental import compaction, reuse
 from podfold.coordinator.incremental.catalogue import Leaf, leaves
 from podfold.coordinator.state.plans import StepPlan, map_reduce_name, turn_of
 from podfold.protocol import tasks
+from podfold.protocol.keeping import keeps_parts
 from podfold.protocol.tasks import Entry, Piece, Sides, Split, StepShape
 from podfold.protocol.types import KnownTypes
 from podfold.scheduler import StageSpec
-from podfold.scheduler.reduce_ranges import GROUPS, ReduceRanges
+from podfold.scheduler.reduce_ranges import GROUPS, KEPT_GROUPS, MOST_IN_A_KEPT_GROUP, ReduceRanges
 from podfold.spec import JobSpec, parse_quantity
 from podfold.spec.pods import role_of
 from podfold.tables.splits.cutting import pack_pieces
@@ -126,7 +127,7 @@ def map_reduce_stage(
     types: KnownTypes,
     most_files: int | None,
 ) -> StageSpec:
-    ranges = _reduce_ranges(spec, shapes, step, plan.partitions)
+    ranges = _reduce_ranges(spec, shapes, step, plan)
     partitions, groups = (ranges.partitions, ranges.groups) if ranges else (plan.partitions, 1)
     task = partial(tasks.MapTask, step, sides=sides, groups=groups)
     maps = [
@@ -160,12 +161,14 @@ def map_reduce_stage(
 
 
 def _reduce_ranges(
-    spec: JobSpec, shapes: Sequence[StepShape], step: int, planned: int
+    spec: JobSpec, shapes: Sequence[StepShape], step: int, plan: StepPlan
 ) -> ReduceRanges | None:
-    shape = shapes[step]
+    shape, planned = shapes[step], plan.partitions
     is_chosen = shape.partitions or spec.shuffle.partitions
     if planned <= 1 or is_chosen or step not in tasks.tables_of_steps(shapes):
         return None
+    if spec.incremental.enabled and keeps_parts(step, shapes):
+        return ReduceRanges(planned, KEPT_GROUPS, MOST_IN_A_KEPT_GROUP, apart=plan.keep)
     return ReduceRanges(planned, GROUPS if shape.folder_parts else 1)
 
 

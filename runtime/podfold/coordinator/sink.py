@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any, Protocol
 
 from podfold.coordinator.output import checks, commit, previous
+from podfold.coordinator.output.tables import Keepable
 from podfold.coordinator.state import RunContext
 from podfold.coordinator.state.errors import Failed
 from podfold.coordinator.state.lease import LeaseRecord
@@ -44,6 +45,9 @@ class TableSink(Protocol):
 
     def inspect(self, tables: Mapping[str, Collection[str]], /) -> Mapping[str, TargetTable]:
         """Before any work, refuse tables that cannot be written. Each has its known columns."""
+
+    def keepable(self, table: str, /) -> Keepable:
+        """Which of a table's old files may be `Part.kept`."""
 
     def prepare(self, parts: Parts, inputs: Inputs, keep: Callable[[], str]) -> Prepared:
         """Change nothing that a reader sees. Call `keep` once nothing can refuse the commit."""
@@ -97,6 +101,11 @@ class FolderSink:
 
     def inspect(self, tables: Collection[str]) -> Mapping[str, TargetTable]:
         return checks.refuse_unfit_folder(self.context, tables)
+
+    def keepable(self, table: str) -> Keepable:
+        """None after an abandoned commit, since one of its deletes may still be on its way."""
+        is_settled = not self.context.store.files(self.context.layout.commits_url)
+        return Keepable(lambda url: is_settled)
 
     def prepare(self, parts: Parts, inputs: Inputs, keep: Callable[[], str]) -> Prepared:
         return commit.prepare(self.context, parts, inputs, keep)

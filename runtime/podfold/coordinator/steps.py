@@ -187,12 +187,15 @@ class StepRunner:
         self, stage: Callable[[KnownTypes, int | None], StageSpec], share: int | None
     ) -> list[Product]:
         """Some tasks run again once the whole stage's types, or its count of files, are known."""
-        shared = self._context.shared
+        shared, keeper = self._context.shared, self._keeper
         while True:
-            products = self._run_stage(spec := stage(self._types.known, share))
+            spec = stage(self._types.known, share)
+            products = self._run_stage(keeper.with_kept_parts(spec) if keeper else spec)
             with shared.lock:
                 winners = list(shared.scheduler.accepted.by_stage[spec.name].values())
-            if again := withheld(winners):
+            if keeper and (again := keeper.parts.withdraw_changed(winners)):
+                cause = "the files that it wrote in an earlier run have changed"
+            elif again := withheld(winners):
                 share, cause = None, "its many files had to be counted first"
             elif again := self._types.too_narrow(winners):
                 cause = "wider types were found elsewhere; declaring the types would save this"

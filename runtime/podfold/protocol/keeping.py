@@ -38,6 +38,15 @@ def keeps_records(step: int, shapes: Sequence[StepShape]) -> bool:
     )
 
 
+def keeps_parts(step: int, shapes: Sequence[StepShape]) -> bool:
+    """Whether a step may leave some of its output files as they are.
+
+    A job's own reducer may read the clock or the network, and so runs in every run.
+    """
+    shape = shapes[step]
+    return bool(shape.folder_parts) and shape.builtin_reduce and not obstacles(shapes)[step]
+
+
 def is_passing(source: str | int, shapes: Sequence[StepShape]) -> bool:
     """Whether the source of a step that can reuse its work has only this run's new records."""
     return isinstance(source, int) and not keeps_records(source, shapes)

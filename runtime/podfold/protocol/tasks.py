@@ -63,6 +63,7 @@ class StepShape(Message, frozen=True):
     dealt: list[int] = []  # the branches whose source's tasks a `repartition` has chosen
     loop: Loop | None = None
     folder_parts: tuple[int, ...] = ()  # the parts of its key that become its table's folders
+    builtin_reduce: bool = False  # Its reduce tasks call none of the job's code, but for combining.
     columns: list[str] = []  # those that each of its rows is known to have
 
     @property
@@ -234,6 +235,11 @@ class Part(Message, frozen=True, tag=True):
     schema: bytes | None = None  # Without rows, what it would have been, if that is known.
     rows: int = 0
     withheld: bool = False  # It needs more than `most_files`, and so has written none.
+    kept: list[Entry] = []  # In place of uploads: an earlier run's files, which have the same rows.
+
+    @property
+    def files(self) -> list[Upload | Entry]:
+        return [*self.uploads, *self.kept]
 
 
 class Fused(Message, frozen=True, tag=True):
@@ -345,6 +351,7 @@ class ReduceTask(Message, frozen=True, tag=True):
     share: Share | None = None
     branching: tuple[int, ...] = ()  # as in `MapTask`
     only: tuple[int, int] | None = None  # as in `MergeTask`; unset, the partition of its index
+    recipe: str = ""  # Tasks with the same one write the same rows, in whichever run.
 
     @property
     def span(self) -> range:

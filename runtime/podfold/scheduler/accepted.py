@@ -32,6 +32,7 @@ class Accepted(Message, frozen=True, tag=True):
     observations: Observations = Observations()
     round: int = 0  # of a merge
     merged: list[str] = []  # noqa: RUF012  # the URLs of the bundles that a merge has read
+    recipe: str = ""  # as in `ReduceTask`
 
 
 class Revoked(Message, frozen=True, tag=True):

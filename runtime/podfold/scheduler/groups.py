@@ -9,7 +9,7 @@ A group's tasks are made only when all work of the groups that it needs is accep
 is their input. A new kind of task is one more `GroupSpec` in `StageSpec.groups`.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -73,6 +73,9 @@ class StageSpec:
     role: Role = "mapper"  # of the pods that run `tasks`
     reduce_role: Role = "reducer"
     ranges: ReduceRanges | None = None  # Without it, each partition has its own reduce task.
+    # Given their input, it names the reduce tasks. Those that are in `kept` need not run.
+    with_recipes: Callable[[Sequence[Accepted], list[ReduceTask]], list[ReduceTask]] | None = None
+    kept: Mapping[str, Accepted] = field(default_factory=dict)  # by recipe
 
     @property
     def expected_reducers(self) -> int:
@@ -103,6 +106,10 @@ class StageSpec:
         return [ListBundlesTask(self.step, bundles)] if are_many else []
 
     def _reduce_tasks(self, inputs: Sequence[Accepted]) -> list[ReduceTask]:
+        made = self._plain_reduce_tasks(inputs)
+        return self.with_recipes(inputs, made) if self.with_recipes else made
+
+    def _plain_reduce_tasks(self, inputs: Sequence[Accepted]) -> list[ReduceTask]:
         found = found_by_all(work.observations.types for work in inputs)
         if found.is_provisional:
             return []  # The coordinator will have some maps run again, and then comes back here.
@@ -118,9 +125,11 @@ class StageSpec:
         spans = [range(n, n + 1) for n in range(self.partitions)]
         if self.ranges:
             spans = self.ranges.choose(inputs)
+        # The index names a task's files, so it must not shift where those may stay.
+        indices = [span.start for span in spans] if self.with_recipes else range(len(spans))
         each_task = [
             partial(task, n, only=(span.start, span.stop) if self.ranges else None)
-            for n, span in enumerate(spans)
+            for n, span in zip(indices, spans, strict=True)
         ]
         if inputs and isinstance(listed := inputs[-1].product, BundleList):
             return [make(bundles=[], list_url=listed.url) for make in each_task]

@@ -107,6 +107,7 @@ def replacements(work: Divisible, recut: Recut) -> Sequence[Divisible]:
     places = [(*work.branching, n) for n in range(count)]
     if isinstance(work, MapTask):
         return [replace(work, split=recut.splits[n], branching=at) for n, at in enumerate(places)]
+    work = replace(work, recipe="")
     return [replace(work, share=recut.shares[n], branching=at) for n, at in enumerate(places)]
 
 

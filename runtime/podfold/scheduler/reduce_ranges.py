@@ -9,8 +9,9 @@ and the whole key's hash picks one of those:
     | group 0: 0 1 2 3 | group 1: 4 5 6 7 | ...
 
 A group is divided only if it is large, so most folders get their rows from one task. Ranges are
-found by halving. A little more input therefore leaves most of them as they were, and each map's
-`group_bytes` tells to which of them it adds nothing.
+found by halving. Where an incremental run may keep output files, no range spans two groups. A
+little more input then leaves most ranges as they were, and each map's `group_bytes` tells to which
+of them it adds nothing.
 """
 
 from collections.abc import Iterator, Sequence
@@ -22,6 +23,8 @@ from podfold.scheduler.merging import unmerged
 
 GROUPS = 16  # A power of two, so that halving meets their bounds.
 MOST_IN_A_GROUP = 128  # Each partition costs every map task a little.
+# Where output files may stay, a change has all folders of its group written again.
+KEPT_GROUPS, MOST_IN_A_KEPT_GROUP = 64, 4
 
 # The bytes of bundles that one task may take. Each bundle may hold the same few keys, so the limit
 # grows with the map output, beside which reducing them then takes no time to speak of.
@@ -34,12 +37,14 @@ LARGE_GROUP_BYTES = 32 << 20
 class ReduceRanges:
     planned: int  # the tasks that the step's input would need if nothing made it smaller
     groups: int = 1
+    most_in_a_group: int = MOST_IN_A_GROUP
+    apart: bool = False  # Each group has ranges of its own, and an empty one has none.
 
     @property
     def partitions(self) -> int:
         if self.groups == 1:
             return self.planned
-        return self.groups * min(self.planned, MOST_IN_A_GROUP)
+        return self.groups * min(self.planned, self.most_in_a_group)
 
     def choose(self, inputs: Sequence[Accepted]) -> list[range]:
         total = sum(each.bundle.size for each in unmerged(inputs))
@@ -57,10 +62,13 @@ class ReduceRanges:
         def halves(span: range) -> Iterator[range]:
             size = sum(group_bytes[partition // width] for partition in span) / width
             in_one_group = self.groups > 1 and len(span) <= width
-            if len(span) == 1 or size <= (large if in_one_group else task_bytes):
+            if self.apart and not size:
+                return
+            limit = large if in_one_group else 0 if self.apart else task_bytes
+            if len(span) == 1 or size <= limit:
                 yield span
             else:
                 yield from halves(span[: len(span) // 2])
                 yield from halves(span[len(span) // 2 :])
 
-        return list(halves(range(self.partitions)))
+        return list(halves(range(self.partitions))) or [range(1)]

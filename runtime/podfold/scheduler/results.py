@@ -9,7 +9,14 @@ from podfold.protocol.history import MOST_FILES, AttemptRecord
 from podfold.protocol.observations import observed_by_all
 from podfold.protocol.pods import MAX_COUNTERS
 from podfold.protocol.run import Run
-from podfold.protocol.tasks import MapTask, MergeTask, SampleTask, SpotCheckTask, Success
+from podfold.protocol.tasks import (
+    MapTask,
+    MergeTask,
+    ReduceTask,
+    SampleTask,
+    SpotCheckTask,
+    Success,
+)
 from podfold.scheduler.accepted import Accepted, AcceptedWork
 from podfold.scheduler.groups import StageSpec
 from podfold.scheduler.state import Ending, TaskAttempt
@@ -70,6 +77,7 @@ def record_of(stage: str, attempt: TaskAttempt, result: Success) -> Accepted:
         observations=observed_by_all([part.observations for _, part in parts]),
         round=attempt.task.round,
         merged=[bundle.url for bundle in work.bundles] if isinstance(work, MergeTask) else [],
+        recipe=work.recipe if isinstance(work, ReduceTask) else "",
     )
 
 

@@ -17,6 +17,8 @@ lost bundle's group is revoked with it, and runs again.
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from podfold.errors import BadYield
 from podfold.protocol.pods import Outcome
 from podfold.protocol.run import Run
@@ -74,10 +76,12 @@ class Stage:
         products: dict[int, Product] = {}
         for work in self._winners_of(self._last):
             task = self._last.tasks[work.indices[0]].work
-            if isinstance(task, MapTask | ReduceTask) and task.branching:
+            if not isinstance(task, MapTask | ReduceTask):
+                products[work.indices[0]] = work.product
+            elif task.branching:
                 of_recut[task.index][task.branching] = work.product
             else:
-                products[work.indices[0]] = work.product
+                products[task.index] = work.product
         for index, each in of_recut.items():
             products[index] = recutting.joined([each[place] for place in sorted(each)])
         return [products[index] for index in sorted(products)]
@@ -187,8 +191,18 @@ class Stage:
         for work in spec.make_tasks(inputs):
             self._add(group, work)
         for recut in self._accepted.recuts[self.spec.name]:
-            if recut.kind == spec.kind and group.tasks:
+            if recut.kind == spec.kind and recut.index in group.tasks:
                 self._replace(group, recut)
+        for task in group.tasks.values():
+            if isinstance(task.work, ReduceTask) and not task.done:
+                self._accept_if_kept(task, task.work.recipe)
+
+    def _accept_if_kept(self, task: Task, recipe: str) -> None:
+        if kept := self.spec.kept.get(recipe):
+            self._accepted.add(work := replace(kept, stage=self.spec.name, indices=[task.index]))
+            self._enter(work)
+            self.queue.discard(task)
+            self._set_done(task, True)
 
     def _add(self, group: TaskGroup, work: Work) -> None:
         spec, index = group.spec, group.next_index

@@ -94,7 +94,7 @@ class KeepingWorker(Worker):
     def _output(self, assignment, records):
         attempt, task = assignment.attempt, assignment.task
         if task.partitions:
-            pairs = [(self.world.random.randrange(task.partitions), each) for each in records]
+            pairs = self._partitioned(task, records)
             if task.keep:
                 return self._keep(attempt, pairs)
             self._held[attempt] = pairs
@@ -103,6 +103,9 @@ class KeepingWorker(Worker):
             file = self.world.store.stat(self._keep(attempt, records).url)
             return tasks.Stored([tasks.Piece(file, 0, file.size)])
         return self._write(assignment, records)
+
+    def _partitioned(self, task, records):
+        return [(self.world.random.randrange(task.partitions), each) for each in records]
 
     def _keep(self, attempt, pairs):
         url, data = f"{self.job.run.kept_url}/{self.job.run.id}.{attempt}", json.encode(pairs)
@@ -140,6 +143,11 @@ class IncrementalJob(Job):
             return "crash"
         return fault
 
+    def written(self):
+        store, prefix = self.world.store, f"{self.run.output_url}/part-"
+        parts = sorted(url for url in store.files if url.startswith(prefix))
+        return [record for url in parts for record in json.decode(store.read(url) or b"[]")]
+
     def check(self):
         """Its output, counters and bad records must be those of a full run."""
         store, run, outcome = self.world.store, self.run, self.outcome
@@ -153,15 +161,15 @@ class IncrementalJob(Job):
         copies = {"in": 1}  # of each record, in each step's output
         for step, shape in enumerate(self.shapes):
             copies[step] = sum(map(copies.get, shape.sources))
-        parts = sorted(url for url in store.files if url.startswith(f"{run.output_url}/part-"))
-        records = [record for url in parts for record in json.decode(store.read(url) or b"[]")]
+        records = self.written()
         assert sorted(records) == sorted(good * copies[step]), "records are lost, doubled or stale"
         assert records == good or any(each.shuffles for each in self.shapes), "the order differs"
         taken = len(good) * (sum(copies.values()) - 1)
         assert outcome.counters.get("mapInputRecords", 0) == taken, "counters"
         assert outcome.counters.get("badRecords", 0) == len(bad), "counters"
         assert outcome.user_counters.get("bytes", 0) == len(good) + len(bad), "users' counters"
-        saved, _ = store.files.get(f"{run.private_url}/bad-records", (b"", ""))
+        prefix = f"{run.private_url}/bad-records"
+        saved = b"".join(store.read(url) for url in store.files if url.startswith(prefix))
         assert sorted(saved.decode().splitlines()) == sorted(bad), "the bad records differ"
 
 
@@ -244,11 +252,14 @@ class Pipeline:
             max_attempts=1,
             max_bad_records=10_000,
         )
-        shapes = [StepShape("", *each) for each in GRAPHS[self.graph]]
         files = [file for file in self.store.list(LOGS) if file.url >= f"{LOGS}/day={first}"]
-        job = IncrementalJob(self.world, Run(name, name, spec), shapes, files, self.hidden)
+        job = self.job_of(Run(name, name, spec), files)
         job.expense = pick([0, 0, 0.5])
         return job
+
+    def job_of(self, run, files):
+        shapes = [StepShape("", *each) for each in GRAPHS[self.graph]]
+        return IncrementalJob(self.world, run, shapes, files, self.hidden)
 
     def plan_fault(self, job):
         world, pick = self.world, self.random.choice
@@ -282,9 +293,9 @@ class Pipeline:
         return decode_catalogue(self.store.read(url), url)
 
 
-def simulate_pipeline(seed, runs=6):
+def simulate_pipeline(seed, runs=6, kind=Pipeline):
     """Raises AssertionError if a promise is broken. Returns the jobs that ran."""
-    pipeline, jobs = Pipeline(seed), []
+    pipeline, jobs = kind(seed), []
     chance, count = pipeline.random.random, pipeline.random.randrange
     pipeline.add_hour()
     for _ in range(runs):
@@ -306,6 +317,7 @@ def simulate_pipeline(seed, runs=6):
     # Whatever has happened, one quiet run puts the kept data in order.
     quiet = pipeline.run(pipeline.new_job())
     names = {url.rpartition("/")[2] for url in pipeline.kept_files(quiet)}
-    assert names - {"claim", "catalogue"} <= pipeline.catalogue(quiet).names(), "garbage is left"
+    needed = {"claim", "catalogue", "parts", *pipeline.catalogue(quiet).names()}
+    assert names <= needed, "garbage is left"
     assert not pipeline.run(pipeline.new_job()).mapped, "unchanged files were mapped"
     return jobs

@@ -3,7 +3,7 @@
 A run remembers results, and never progress. Each map task's output is kept, and a
 catalogue says which pieces of which files went into it. The next run lists all of its input, takes
 the output whose files are unchanged as accepted work, and maps the rest. So new, late, rewritten
-and deleted files, and a moving window, are one case. Reducers and what follows them run in full.
+and deleted files, and a moving window, are one case. Reducers run again, but see `parts`.
 `protocol.keeping` says which steps can reuse their work, and what is kept of each.
 
     catalogue     what is kept, and its stored format
@@ -15,6 +15,7 @@ and deleted files, and a moving window, are one case. Reducers and what follows 
     fingerprint   all that map output depends on besides its input
     surroundings  the same for what earlier steps give a mapper, such as side datasets
     keeper        acts on those decisions
+    parts         which output files stay, since their reduce task has the same input as before
     summary       what a run says about it
     kept_folder   the folder of kept data, and which run may write it
 """

@@ -44,6 +44,10 @@ _IGNORED_FIELDS = {
 }
 # These only choose an input's files and pieces, which each leaf records for itself.
 _IGNORED_INPUT_FIELDS = {"url", "where", "allowEmpty", "splitSize", "nodeSelector", "zone"}
+_SHAPE_FIELDS = (
+    *("sources", "sides", "shuffles", "file_splits"),
+    *("partitions", "folder_parts", "builtin_reduce"),  # These choose a key's partition.
+)
 
 
 @dataclass(frozen=True)
@@ -110,10 +114,7 @@ class JobAsLoaded:
             path = fingerprint.subject_of(name, fingerprint.FILE) or ""
             if os.path.isfile(path) and os.path.getsize(path) > fingerprint.MAX_HASHED_BYTES:
                 found[f"the content of {name}"] = fingerprint.file_version(path, by_content=True)
-        steps = [
-            (s.sources, s.sides, s.shuffles, s.partitions, s.folder_parts, s.file_splits)
-            for s in self.shapes
-        ]
+        steps = [[getattr(shape, name) for name in _SHAPE_FIELDS] for shape in self.shapes]
         images = sorted(set(self.images.values()) - {""})
         found |= {"the job's steps": digest(steps), "the image": digest(images)}
         return found | _of_manifest(spec)

@@ -25,7 +25,9 @@ from podfold.coordinator.incremental.catalogue import (
     subtrees,
 )
 from podfold.coordinator.incremental.kept_folder import KeptFolder
+from podfold.coordinator.incremental.parts import KeptParts
 from podfold.coordinator.incremental.reuse import Reuse
+from podfold.coordinator.sink import TableSink
 from podfold.coordinator.state import RunContext
 from podfold.coordinator.state.errors import Failed
 from podfold.coordinator.state.plans import StepPlan, map_reduce_name
@@ -33,7 +35,7 @@ from podfold.errors import JobError, LostRecords, StoreError
 from podfold.protocol.keeping import is_passing, obstacles
 from podfold.protocol.run import Message
 from podfold.protocol.tasks import Entry, Finding, Split, StepShape
-from podfold.scheduler import Accepted
+from podfold.scheduler import Accepted, StageSpec
 from podfold.tables.layout import OutputLayout
 
 # Each lost file costs a new start. After this many, it is quicker to map everything.
@@ -75,10 +77,13 @@ class _Stale(JobError):
 class Keeper:
     _decision: _Decision
 
-    def __init__(self, context: RunContext, shapes: Sequence[StepShape], job: Versioned) -> None:
+    def __init__(
+        self, context: RunContext, shapes: Sequence[StepShape], job: Versioned, sink: TableSink
+    ) -> None:
         run = context.run
         self._context, self._job, self._shapes = context, job, shapes
         self._folder = KeptFolder(context)
+        self.parts = KeptParts(context, shapes, self._folder, sink.keepable)
         self.steps = [step for step, why in enumerate(obstacles(shapes)) if not why]
         # For the steps that have begun:
         self._chosen: dict[int, list[Tree]] = {}
@@ -218,6 +223,9 @@ class Keeper:
             return True
 
         self._context.journal.once(f"entered/{step}", bool, accept)
+
+    def with_kept_parts(self, stage: StageSpec) -> StageSpec:
+        return self.parts.offer(stage, self._chosen.get(stage.step, ()))
 
     # --- When kept data lets the run down
 

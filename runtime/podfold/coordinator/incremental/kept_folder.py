@@ -2,6 +2,7 @@
 
     claim          names the run that may add and remove files here
     catalogue      see `podfold.coordinator.incremental.catalogue`
+    parts          see `podfold.coordinator.incremental.parts`
     RUN.ATTEMPT    a bundle or a map-only task's records, or with `.bad` those that it skipped
 
 All of them are sealed.

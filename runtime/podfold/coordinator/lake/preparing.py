@@ -29,7 +29,13 @@ from podfold.tables.layout import (
 class TablePlan(msgspec.Struct, frozen=True):
     files: TableFiles
     uploads: list[Upload]
-    removed: list[str]
+    replaced: list[str]  # by name, as in `TableVersion.files`
+    kept: list[Entry]  # as in `Part`: those of them that replace themselves
+
+    @property
+    def removed(self) -> list[str]:
+        urls = {file.url for file in self.kept}
+        return [name for name in self.replaced if name.rstrip("\0") not in urls]
 
 
 class LakeCommit(msgspec.Struct, frozen=True):
@@ -49,14 +55,14 @@ def prepare(
     written = [_gather(logs, name, each) for name, each in parts.items()]
     covered = Coverage.of_inputs(run.spec.inputs, inputs)
     plans, columns, outputs = {}, {}, context.shared.scheduler.outputs
-    partitions = {t.name: {partition_of(u, t.output) for u in t.uploads.values()} for t in written}
+    partitions = {t.name: {partition_of(f, t.output) for f in t.files.values()} for t in written}
     for table in written:
-        name, uploads = table.name, list(table.uploads.values())
+        name = table.name
         files, own = outputs[name], partitions[name]
         seen = covered.and_also(p for n, each in partitions.items() if n != name for p in each)
         base = logs.base(name)
-        removed = targets.replaced_files(base, logs.mode, files, own, seen)
-        plans[name] = TablePlan(files, uploads, removed)
+        replaced = targets.replaced_files(base, logs.mode, files, own, seen)
+        plans[name] = TablePlan(files, table.uploads, replaced, table.kept)
         schema = dump_schema(_schema(logs, table))
         identity = base.identity if base else ""
         columns[name] = Columns(schema, files.partition_by, files.placement, identity)
@@ -82,10 +88,10 @@ def prepare(
 def _gather(logs: Logs, name: str, parts: Sequence[Part]) -> tables.WrittenTable:
     """The log has the columns, so a task without rows needs no file."""
     layout, files = logs.context.layout, logs.context.shared.scheduler.outputs[name]
-    uploads = {layout.path_of(u.url): u for part in parts if part.rows for u in part.uploads}
+    by_path = {layout.path_of(f.url): f for part in parts if part.rows for f in part.files}
     schemas = (part.schema for part in sorted(parts, key=lambda part: not part.rows))
     rows = sum(part.rows for part in parts)
-    return tables.WrittenTable(name, files, uploads, next(filter(None, schemas), None), rows)
+    return tables.WrittenTable(name, files, by_path, next(filter(None, schemas), None), rows)
 
 
 def _schema(logs: Logs, table: tables.WrittenTable) -> pa.Schema:
@@ -100,5 +106,5 @@ def _schema(logs: Logs, table: tables.WrittenTable) -> pa.Schema:
     return whole if table.output.columns else logs.log(table.name).columns_for(whole)
 
 
-def partition_of(upload: Upload, files: Output) -> Partition:
-    return tuple(folder_values(upload.url.removeprefix(placement_of(files).folder)).items())
+def partition_of(file: Upload | Entry, files: Output) -> Partition:
+    return tuple(folder_values(file.url.removeprefix(placement_of(files).folder)).items())

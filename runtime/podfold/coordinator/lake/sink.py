@@ -19,11 +19,12 @@ from podfold.coordinator.lake.logs import CommitRefused, Logs
 from podfold.coordinator.lake.preparing import LakeCommit, TablePlan, partition_of, prepare
 from podfold.coordinator.output import commit
 from podfold.coordinator.output.partitions import Coverage
+from podfold.coordinator.output.tables import Keepable, confirm_kept
 from podfold.coordinator.state import RunContext
 from podfold.coordinator.state.errors import Failed
 from podfold.coordinator.state.lease import LeaseRecord
 from podfold.errors import Conflict
-from podfold.formats.arrow.column_types import load_schema
+from podfold.formats.arrow.column_types import dump_schema, load_schema
 from podfold.protocol.history import SuccessMarker
 from podfold.protocol.pods import Outcome
 from podfold.protocol.tasks import Entry, Part, Upload
@@ -61,6 +62,14 @@ class LakeSink:
         scheduler.outputs = {name: checks.files_for(self.logs, name, names[name]) for name in names}
         return {name: targets.LakeTarget(files) for name, files in scheduler.outputs.items()}
 
+    def keepable(self, name: str) -> Keepable:
+        """Those that the table has, with none of their rows deleted."""
+        base = self.logs.base(name)
+        urls = {each.rstrip("\0") for each in base.files} if base else set()
+        table = base or self.logs.load(name)  # This run may have created it.
+        columns = table and (dump_schema(table.columns), table.partition_by, table.placement)
+        return Keepable(urls.__contains__, columns)
+
     def prepare(
         self,
         parts: Mapping[str, Sequence[Part]],
@@ -81,6 +90,7 @@ class LakeSink:
         try:
             if refusal := journal.recall("refused", str):
                 raise CommitRefused(refusal)
+            confirm_kept(store, [file for plan in prepared.plans.values() for file in plan.kept])
             publishing = [partial(store.plain.publish, each) for each in _uploads(prepared)]
             store.retry_all(publishing, lease.confirm)
             changes = {name: self._change(name, prepared) for name in prepared.plans}
@@ -129,10 +139,11 @@ class LakeSink:
             problem = problem or targets.misfit(table, change)
             if table.obstacles or self.logs.mode == "Fail":
                 problem = f"has {table.obstacles[0]}" if table.obstacles else "exists"
-        written = {file.partition for file in change.added}
+        written = {partition_of(file, plan.files) for file in plan.kept}
+        written |= {file.partition for file in change.added}
         if not problem and (
             targets.replaced_files(table, self.logs.mode, plan.files, written, Coverage())
-            != plan.removed
+            != plan.replaced
         ):
             problem = "has other rows in what this run would replace"
         if problem:

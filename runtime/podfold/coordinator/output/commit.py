@@ -45,6 +45,7 @@ class Commit(msgspec.Struct, frozen=True):
     outcome: Outcome
     record: Upload  # names the files and folders that change
     tables: list[str] = []  # of several outputs, those that this run wrote
+    kept: list[Entry] = []  # as in `Part`
 
 
 def prepare(
@@ -64,26 +65,27 @@ def prepare(
     if refusal := objection(run, previous.files.values(), context.lease.record):
         raise refusal
     written = [tables.gather(context, name, each) for name, each in parts.items()]
-    by_path = {path: upload for table in written for path, upload in table.uploads.items()}
+    by_path = {path: file for table in written for path, file in table.files.items()}
     read = Coverage.of_inputs(run.spec.inputs, inputs)
     fates = replacing.decide(previous, run.spec.output, parts.keys(), by_path.keys(), read)
     widest = {table: path for table, path in previous.widest.items() if path in fates.kept}
-    for table in (table for table in written if table.uploads and table.schema):
+    for table in (table for table in written if table.files and table.schema):
         neighbours(run, store, previous, table.name, fates.kept).check(table.schema)
         if table.output.partition_by:
-            widest[table.name] = next(iter(table.uploads))
+            widest[table.name] = next(iter(table.files))
 
     # The sort is stable, so a folder's parts stay in their tasks' order even past part-99999.
     paths = sorted([*by_path, *fates.kept], key=folder_of)
     skipped, about_skipped = bad_records.upload(context)
-    uploads = [*by_path.values(), *filter(None, [skipped])]
+    uploads = [*(each for table in written for each in table.uploads), *filter(None, [skipped])]
     if layout.tag:  # If a late delete takes _SUCCESS, the next run must still know the parts.
         uploads.append(upload_record(context, layout.parts_list_url, [], paths))
-    going = [*(previous.files[path] for path in fates.removed), *previous.companions]
+    kept = {path: file for path, file in by_path.items() if isinstance(file, Entry)}
+    going = [previous.files[path] for path in fates.removed if path not in kept]
     record = upload_record(
         context,
         f"{layout.commits_url}/{run.id}-{context.shared.id}",
-        set(map(folder_of, [*by_path, *fates.removed])),
+        set(map(folder_of, {*by_path, *fates.removed} - kept.keys())),
         {*paths, *fates.removed},
     )
 
@@ -105,8 +107,10 @@ def prepare(
         names or UNSET,
         widest or UNSET,
     )
-    old = {file.url: file.etag for file in going}
-    return Commit(uploads, marker, old, outcome, record, list(filter(None, parts)))
+    old = {file.url: file.etag for file in [*going, *previous.companions]}
+    return Commit(
+        uploads, marker, old, outcome, record, list(filter(None, parts)), [*kept.values()]
+    )
 
 
 def carry_out(context: RunContext, commit: Commit) -> None:
@@ -121,6 +125,7 @@ def carry_out(context: RunContext, commit: Commit) -> None:
     def publish(upload: Upload) -> Callable[[], None]:
         return partial(store.plain.publish, upload, replacing=leftovers.pop(upload.url, None))
 
+    tables.confirm_kept(store, commit.kept)
     store.retry(publish(commit.record))
     if old_marker := leftovers.pop(layout.marker_url, None):
         store.delete_version(layout.marker_url, old_marker)

@@ -1,7 +1,7 @@
 """The store as the coordinator uses it: every call waits out an outage."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import ParamSpec, TypeVar
 
@@ -82,6 +82,22 @@ class RetryingStore:
         for start in range(0, len(calls), ROUND_CALLS):
             before_round()
             self.retry(make_all, dict(enumerate(calls[start : start + ROUND_CALLS])))
+
+    def stat_all(self, urls: Iterable[str]) -> dict[str, Entry]:
+        """Those that exist."""
+        found = {}
+
+        def stat(url: str) -> None:
+            if file := self.plain.stat(url):
+                found[url] = file
+
+        self.retry_all([partial(stat, url) for url in urls])
+        return found
+
+    def changed(self, files: Sequence[Entry]) -> list[Entry]:
+        """Those that are gone, or have another ETag."""
+        etags = {url: file.etag for url, file in self.stat_all(f.url for f in files).items()}
+        return [file for file in files if etags.get(file.url) != file.etag]
 
     def get(self, url: str) -> bytes | None:
         try:

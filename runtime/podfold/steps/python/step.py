@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from podfold.agg.rows import Row
+from podfold.agg.rows import Row, users_part
 from podfold.attempt.context import Attempt
 from podfold.dataset import graph
 from podfold.dataset.verbs import Filter, Rows
@@ -50,6 +50,13 @@ def _known_columns(step: graph.Step) -> list[str]:
     return [*last.names]
 
 
+def _has_builtin_reduce(step: graph.Step) -> bool:
+    is_builtin = isinstance(step.shuffle, graph.Join) or (
+        isinstance(step.shuffle, graph.Aggregate) and users_part(step.shuffle.aggregator) is None
+    )
+    return is_builtin and all(isinstance(each, Rows) for each in step.after)
+
+
 class PythonStep(StepCode):
     _operation: ShuffledOperation  # A map-only step has none, and is never asked for one.
 
@@ -77,6 +84,7 @@ class PythonStep(StepCode):
             dealt=[n for n, branch in enumerate(step.branches) if branch.dealt],
             loop=step.loop,
             folder_parts=step.folder_parts,
+            builtin_reduce=_has_builtin_reduce(step),
             columns=_known_columns(step),
         )
 
