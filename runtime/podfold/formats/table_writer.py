@@ -25,6 +25,7 @@ from podfold.formats.arrow.column_types import (
     column_order,
     count_leaves,
     dump_schema,
+    leaves,
     load_schema,
     merged,
     storable,
@@ -43,6 +44,7 @@ from podfold.spec import Output
 
 _PENDING_BYTES = 2 * 1024 * 1024  # As dicts, to find a bad one, the rows take up to ten times this.
 _SPOOL_MEMORY_BYTES = 16 * 1024 * 1024
+_STEADY_BYTES = 8 * 1024 * 1024  # Columns that held this many bytes of rows seldom change later.
 _MOST_PENDING_CHUNKS = 32  # A pending row's origin may keep a block of the input in memory.
 # Parquet's writer holds about a kilobyte for each column of each row group, and sparse keys make
 # many of both from few values. These bound the cells for each value, and the cells times columns.
@@ -205,32 +207,44 @@ class BatchSpool:
         self._batches = self._cells = self._values = 0  # Cells include nulls, and values do not.
 
     def write(self, batch: pa.RecordBatch) -> None:
-        if batch.schema != self._schema:
+        before = self._schema
+        if batch.schema != before:
             check_depth(batch.schema)
-            self._schema = merged([self._schema, batch.schema])
-        with pa.ipc.new_stream(self._file, batch.schema) as stream:
-            stream.write_batch(batch)
-        self._batches += 1
+            self._schema = merged([before, batch.schema])
         rows = batch.to_struct_array()
         self._cells += count_cells(rows, rows.type)
         self._values += count_values(rows)
         self._check_sparseness(self._schema)
+        self._keep(batch, is_wider=self._schema != before)
+
+    def _keep(self, batch: pa.RecordBatch, *, is_wider: bool) -> None:
+        with pa.ipc.new_stream(self._file, batch.schema) as stream:
+            stream.write_batch(batch)
+        self._batches += 1
 
     def empty_into(self, write: Callable[[pa.Schema, Iterator[pa.RecordBatch]], None]) -> Closed:
         """Unless there is no row, give `write` the table's schema and all batches."""
-        writer, types = self._writer, self._writer.types
         with self._file, pointing_to_schema():
-            if not writer.rows:
+            if not self._writer.rows:
                 return Closed(written=False, schema=None)
             if not self._schema.names:
                 raise Unfit("no row has any column")
-            own = {field.name: field for field in self._schema if field not in self._carried}
-            found = pa.schema(own[name] for name in column_order(writer.neighbours) if name in own)
-            agreed = schema_for("table", found, types.agreed(Site("table", table=writer.table)))
-            stored = storable(widened_by(agreed, types.of_inputs(), only_nulls=True))
-            self._check_sparseness(stored)
+            found, stored = self._schemas()
             write(stored, self._read(pa.schema([*stored, *self._carried], stored.metadata)))
         return Closed(written=True, schema=dump_schema(stored), found=dump_schema(found))
+
+    def _agreed(self) -> bytes | None:
+        return self._writer.types.agreed(Site("table", table=self._writer.table))
+
+    def _schemas(self) -> tuple[pa.Schema, pa.Schema]:
+        """What the rows so far need, and what a file of them would have."""
+        writer = self._writer
+        own = {field.name: field for field in self._schema if field not in self._carried}
+        found = pa.schema(own[name] for name in column_order(writer.neighbours) if name in own)
+        agreed = schema_for("table", found, self._agreed())
+        stored = storable(widened_by(agreed, writer.types.of_inputs(), only_nulls=True))
+        self._check_sparseness(stored)
+        return found, stored
 
     def _read(self, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
         self._file.seek(0)
@@ -245,14 +259,66 @@ class BatchSpool:
             raise Unfit(TOO_SPARSE)
 
 
+class _FileSpool(BatchSpool):
+    """The spool of one file. It begins the file once the columns have long stayed the same.
+
+    That saves a pass over the disk. If a later row needs other columns after all, the task goes on
+    only to find them, and runs again like any that used too narrow a type.
+    """
+
+    def __init__(self, writer: BatchingWriter, open_file: Callable[[pa.Schema], TableFile]) -> None:
+        super().__init__(writer)
+        self._open_file = open_file
+        self._steady_from = 0  # a place in the spool
+        self._begun: tuple[TableFile, pa.Schema] | None = None
+        self._whole = True
+
+    def _keep(self, batch: pa.RecordBatch, *, is_wider: bool) -> None:
+        if self._begun:
+            file, used = self._begun
+            self._whole = self._whole and not (is_wider and self._schemas()[1] != used)
+            for piece in widened(batch, used) if self._whole else ():
+                file.write(piece)
+            return
+        super()._keep(batch, is_wider=is_wider)
+        if is_wider:
+            self._steady_from = self._file.tell()
+        elif self._file.tell() - self._steady_from >= _STEADY_BYTES:
+            self._steady_from = self._file.tell()
+            self._consider_beginning()
+
+    def _consider_beginning(self) -> None:
+        """A second attempt never does. A column of nulls is likely to get a type yet."""
+        if not self._writer.types.may_run_again or self._agreed() is not None:
+            return
+        _, stored = self._schemas()
+        if stored.names and pa.null() not in leaves(pa.struct(stored)):
+            self._begun = (file := self._open_file(stored)), stored
+            with self._file:
+                for batch in self._read(stored):
+                    file.write(batch)
+
+    def close(self) -> Closed:
+        if not self._begun:
+            return self.empty_into(partial(write_table, self._open_file))
+        file, used = self._begun
+        with pointing_to_schema():
+            found, stored = self._schemas()
+            file.close()
+        whole = self._whole and stored == used
+        return Closed(
+            written=True, schema=dump_schema(stored), found=dump_schema(found), whole=whole
+        )
+
+
 class TableWriter(BatchingWriter):
     """One file. If `output.schema` declares its columns, batches need not wait."""
 
     def __init__(self, open_file: Callable[[pa.Schema], TableFile], output: Output) -> None:
         super().__init__(output)
-        self._open_file, self._declared = open_file, pa.schema(self._types)
-        self._next: TableFile | BatchSpool = (
-            open_file(self._declared) if self._types else BatchSpool(self)
+        self._declared = pa.schema(self._types)
+        self._next: TableFile | _FileSpool = (
+            open_file(self._declared) if self._types else _FileSpool(self, open_file)
         )
 
     def add(self, batch: pa.RecordBatch) -> None:
@@ -260,8 +326,8 @@ class TableWriter(BatchingWriter):
 
     def close(self) -> Closed:
         self.flush()
-        if isinstance(self._next, BatchSpool):
-            return self._next.empty_into(partial(write_table, self._open_file))
+        if isinstance(self._next, _FileSpool):
+            return self._next.close()
         with pointing_to_schema():
             self._next.close()
         return Closed(written=True, schema=dump_schema(self._declared))

@@ -30,6 +30,7 @@ class Closed:
     written: bool  # false for a table that has no rows, and so cannot know its columns
     schema: bytes | None  # of a table's file
     found: bytes | None = None  # what its own rows need, if the schema was inferred
+    whole: bool = True  # If not, the file began with too narrow a schema, and lacks rows.
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ class Seen(Message, frozen=True):
     site: Site
     found: bytes  # what its own records need
     wider: bytes | None = None  # what it made of them, if that is more
-    whole: bool = True  # If not, it stopped calling the site's function, and must run again.
+    whole: bool = True  # If not, it stopped calling or writing there, and must run again.
 
     @property
     def used(self) -> bytes:

@@ -165,7 +165,7 @@ class PartFiles:
         if closed.found and closed.schema:
             site = Site("table", table=self._table)
             wider = None if closed.schema == closed.found else closed.schema
-            self._attempt.types.seen[site, b""] = Seen(site, closed.found, wider)
+            self._attempt.types.seen[site, b""] = Seen(site, closed.found, wider, closed.whole)
         return Part(uploads, closed.schema, self.rows - outside, withheld)
 
     def _partition_files(self, withheld: bool) -> Iterator[FileSeries]:
