@@ -27,7 +27,7 @@ def workspace(tmp_path):
     return Workspace(tmp_path / "spills", 64 << 10, Shuffle(merge_factor=3))
 
 
-def map_output(pairs, path, workspace):
+def map_output(pairs, path, workspace, **options):
     sorter = MapOutputBuffer(
         Partitioner(PARTITIONS, lambda keys: core.hash_partitions(keys, PARTITIONS)),
         None,
@@ -37,7 +37,7 @@ def map_output(pairs, path, workspace):
     records = iter(pairs)
     while len(batch := core.encode_pairs(records, workspace.block_bytes)):
         sorter.add(batch)
-    sorter.finish(path)
+    sorter.finish(path, **options)
     return IndexedFile.on_disk(DiskFile(path), Seal(path.name), PARTITIONS, path.name)
 
 
@@ -91,6 +91,39 @@ def test_a_bundle_can_make_one_run_of_its_maps(merge_runs, runs, workspace, tmp_
     segments = bundle.segments(range(PARTITIONS))
     assert [len(each.sorted_runs()) for each in segments] == [runs] * PARTITIONS
     assert sorted(pair for each in segments for pair in decoded(each.batches())) == pairs
+
+
+@pytest.mark.parametrize(
+    ("count", "merge_runs", "runs"), [(2000, False, 2), (2000, True, 1), (8000, False, 1)]
+)
+def test_only_a_few_spills_stay_unmerged(count, merge_runs, runs, workspace, tmp_path):
+    pairs = [(n * 7 % count, n) for n in range(count)]
+    output = map_output(pairs, tmp_path / "out", workspace, merge_runs=merge_runs)
+    found = [segment.sorted_runs() for segment in output.segments(range(PARTITIONS))]
+    assert [len(each) for each in found] == [runs] * PARTITIONS
+    with (tmp_path / "bundle").open("wb") as sink:
+        write_bundle([output], sink, Seal("bundle"), None, workspace, merge_runs=True)
+    bundle = IndexedFile.on_disk(DiskFile(tmp_path / "bundle"), Seal("bundle"), PARTITIONS)
+    merged = [decoded(each.batches()) for each in bundle.segments(range(PARTITIONS))]
+    assert all(run == sorted(run) for run in merged)
+    assert sorted(pair for run in merged for pair in run) == sorted(pairs)
+
+
+@pytest.mark.parametrize(("second", "runs"), [(1200, [1, 2]), (0, [1, 1])])
+def test_a_bundle_stops_merging_while_combining_removes_nothing(second, runs, tmp_path):
+    workspace = Workspace(tmp_path, 1 << 20)
+    keys = [range(1200), range(second, second + 1200)]
+    outputs = [
+        map_output([(key, 1) for key in each], tmp_path / f"{n}", workspace)
+        for n, each in enumerate(keys)
+    ]
+    combiner = FunctionCombiner(lambda key, values: [(key, sum(values))])
+    with (tmp_path / "bundle").open("wb") as sink:
+        write_bundle(outputs, sink, Seal("bundle"), combiner, workspace)
+    bundle = IndexedFile.on_disk(DiskFile(tmp_path / "bundle"), Seal("bundle"), PARTITIONS)
+    segments = bundle.segments(range(PARTITIONS))
+    assert [len(each.sorted_runs()) for each in segments][:2] == runs
+    assert sum(value for each in segments for _, value in decoded(each.batches())) == 2400
 
 
 def test_no_merge_reads_more_runs_than_the_merge_factor(workspace, tmp_path, monkeypatch):

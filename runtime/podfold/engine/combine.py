@@ -46,12 +46,27 @@ class CombiningPoint:
         self._name, self._workspace = name, workspace
         self._combiner = None if workspace.combine.mode == "Never" else combiner
         self._policy = workspace.policies[name]
+        # A trial of the combiner may end after a batch, but a merge goes on to the partition's end.
+        self._merging = workspace.policies[f"merging for {name}"]
 
     @property
     def combiner(self) -> Combiner | None:
         """The combiner, if it should run now."""
         paused = self._workspace.combine.mode == "Auto" and self._policy.paused
         return None if paused else self._combiner
+
+    @property
+    def repays_merging(self) -> bool:
+        """Whether runs should be merged now, only so that the combiner can run."""
+        paused = self._workspace.combine.mode == "Auto" and self._merging.paused
+        return self.combiner is not None and not paused
+
+    def merged(self, taken: int, given: int) -> None:
+        self._merging.combined(taken, given)
+
+    def copied(self, records: int) -> None:
+        self._merging.skipped(records)
+        self.skipped(records)
 
     def apply(self, sorted_run: Iterator[Batch]) -> Iterator[Batch]:
         is_auto = self._workspace.combine.mode == "Auto"

@@ -1,16 +1,19 @@
-"""The map side: buffer, sort, combine, spill, and at the end merge the spills into one file."""
+"""The map side: buffer, sort, combine, spill, and at the end make one file of the spills."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from podfold.engine.buffers import GroupingBuffer, PlainBuffer
 from podfold.engine.combine import Combiner, CombiningPoint, Tally
+from podfold.engine.consolidate import consolidate
 from podfold.engine.core import Batch
 from podfold.engine.indexed_file import DiskFile, IndexedFile, IndexedWriter
-from podfold.engine.merge import merge, segments_by_partition
 from podfold.engine.partition import Partitioner
 from podfold.engine.workspace import Workspace
 from podfold.sealing import Seal
+
+MOST_UNMERGED_SPILLS = 4  # Each is one more run for every reducer to merge.
 
 
 class MapOutputBuffer:
@@ -33,7 +36,8 @@ class MapOutputBuffer:
         ):
             self._spill()
 
-    def finish(self, path: Path) -> None:
+    def finish(self, path: Path, *, merge_runs: bool = False) -> None:
+        """With `merge_runs`, each partition gets one sorted run, however few the spills are."""
         if self._taken.records or not self._spills:
             self._spill()
         if len(self._spills) == 1:
@@ -45,8 +49,9 @@ class MapOutputBuffer:
         files = [
             IndexedFile.on_disk(file, self._seal, self._partitioner.count) for file in self._spills
         ]
-        sorted_runs = (point.apply(merge(each, workspace)) for each in segments_by_partition(files))
-        self._write(path, sorted_runs)
+        merge_runs = merge_runs or len(files) > MOST_UNMERGED_SPILLS
+        with self._writing(path) as writer:
+            consolidate(files, writer, point, workspace, merge_runs=merge_runs)
         self._spills.clear()
 
     def _new_buffer(self) -> PlainBuffer | GroupingBuffer:
@@ -77,7 +82,11 @@ class MapOutputBuffer:
     def _spill(self) -> None:
         given = Tally()
         self._spills.append(DiskFile(self._workspace.new_path(), temporary=True))
-        self._write(self._spills[-1].path, map(given.counting, self._sorted_runs()))
+        with self._writing(self._spills[-1].path) as writer:
+            for sorted_run in self._sorted_runs():
+                writer.write_run(given.counting(sorted_run))
+                writer.end_partition()
+            writer.finish()
         if self._point.combiner is None:
             self._point.skipped(self._taken.records)
         else:
@@ -85,11 +94,9 @@ class MapOutputBuffer:
         self._workspace.counters["spills"] += bool(self._taken.records)
         self._buffer, self._taken = self._new_buffer(), Tally()
 
-    def _write(self, path: Path, sorted_runs: Iterable[Iterable[Batch]]) -> None:
+    @contextmanager
+    def _writing(self, path: Path) -> Iterator[IndexedWriter]:
         with path.open("wb") as sink:
             writer = IndexedWriter(sink, self._seal, self._workspace.shuffle.compression)
-            for sorted_run in sorted_runs:
-                writer.write_run(sorted_run)
-                writer.end_partition()
-            writer.finish()
+            yield writer
         self._workspace.counters["spilledRecords"] += writer.records

@@ -10,7 +10,7 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
 from podfold.engine.core import Batch, Merged
-from podfold.engine.indexed_file import DiskFile, IndexedFile, IndexedWriter, Segment
+from podfold.engine.indexed_file import DiskFile, IndexedWriter, Segment
 from podfold.engine.workspace import Workspace
 from podfold.sealing import Seal
 
@@ -76,8 +76,3 @@ def spill_run(batches: Iterable[Batch], workspace: Workspace) -> Segment:
     workspace.counters["spilledRecords"] += writer.records
     largest = writer.largest_batch_bytes
     return Segment(file.read, seal, 0, writer.size, writer.records, largest_batch_bytes=largest)
-
-
-def segments_by_partition(files: Sequence[IndexedFile]) -> Iterator[list[Segment]]:
-    for partition in range(files[0].partitions):
-        yield [segment for file in files if (segment := file.segment(partition)).size]

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from podfold.engine.combine import Combiner, CombiningPoint
+from podfold.engine.consolidate import consolidate
 from podfold.engine.indexed_file import IndexedFile, IndexedWriter, Sink
-from podfold.engine.merge import merge, segments_by_partition
 from podfold.engine.workspace import Workspace
 from podfold.sealing import Seal
 
@@ -23,13 +23,4 @@ def write_bundle(
         "node", combiner if several and workspace.combine.per_node else None, workspace
     )
     writer = IndexedWriter(sink, seal, workspace.shuffle.compression)
-    for segments in segments_by_partition(outputs):
-        if point.combiner is not None or (merge_runs and len(segments) > 1):
-            writer.write_run(point.apply(merge(segments, workspace)))
-        else:
-            # Merging would shrink nothing, and the reducer merges anyway.
-            for segment in segments:
-                writer.copy(segment)
-                point.skipped(segment.records)
-        writer.end_partition()
-    writer.finish()
+    consolidate(outputs, writer, point, workspace, merge_runs=merge_runs)

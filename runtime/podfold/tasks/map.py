@@ -32,7 +32,7 @@ def run_map(attempt: Attempt, task: MapTask, program: Program) -> Held | Bundle:
         buffer.add(batch)
     attempt.place = None
     path = attempt.workspace.new_path() if task.keep else Folders(attempt.pod).held / attempt.id
-    buffer.finish(path)
+    buffer.finish(path, merge_runs=task.keep)  # Kept output is read by many runs.
     if task.groups > 1:
         output = IndexedFile.on_disk(DiskFile(path), seal, task.partitions)
         width = task.partitions // task.groups
