@@ -1,5 +1,6 @@
 """The `podfold` command, which is also `python -m podfold`."""
 
+import gc
 import os
 import sys
 
@@ -9,6 +10,9 @@ _RUNS_JOBS_CODE = ("run", "check", "streaming")
 def main() -> int:
     if len(sys.argv) > 1 and sys.argv[1] in _RUNS_JOBS_CODE and not _is_debugged():
         _fix_hash_seed()
+    # Imports make many objects and no garbage. By default, looking through them again and again
+    # takes a tenth of a short run.
+    gc.set_threshold(100_000)
     from podfold import cli  # Only now, so that starting again repeats no import.
 
     return cli.main()

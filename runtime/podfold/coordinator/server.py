@@ -39,7 +39,9 @@ GC_THRESHOLDS = 50_000, 20, 100
 _log = logging.getLogger(__name__)
 
 
-def serve(run: Run, pod: Pod, listener: socket.socket) -> Outcome:
+def serve(
+    run: Run, pod: Pod, listener: socket.socket, on_outcome: Callable[[], object] = lambda: None
+) -> Outcome:
     """Coordinate a run, on the main thread. Raises `Superseded` if it is left to a successor."""
     with closing(Loader(run, pod, listener)) as loader:
         gc.set_threshold(*GC_THRESHOLDS)
@@ -76,6 +78,7 @@ def serve(run: Run, pod: Pod, listener: socket.socket) -> Outcome:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
             outcome = driver.drive()
+            on_outcome()
             server.outcome_fetched.wait(LINGER_SECONDS)
             return outcome
         finally:

@@ -13,6 +13,7 @@ import time
 import traceback
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from multiprocessing.connection import wait
 from pathlib import Path
 
 import msgspec
@@ -26,9 +27,11 @@ from podfold.protocol.pods import Outcome, Poll, Status, Stop
 from podfold.protocol.run import Pod, Run
 from podfold.store.routing import prepare_store
 from podfold.worker import work
+from podfold.worker.preload import preload
 
 TASK_MEMORY_BYTES = 1 << 30
 MOST_WORKER_RESTARTS = 10
+POLL_SECONDS = 0.1
 ENDING_SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
 INTERRUPTED = Stop("Interrupted", "interrupted; nothing was left behind", keep_history=False)
 
@@ -38,6 +41,7 @@ log = logging.getLogger(__name__)
 def run_locally(run: Run, watch: Callable[[Status], None]) -> Outcome:
     """Run to the end, showing `watch` each status. Call it from a process with no other thread."""
     prepare_store(run)
+    preload(run.spec, run.spec.mapper.slots)  # The coordinator and its loader share it too.
     try:
         return _supervise(run, watch)
     except KeyboardInterrupt:
@@ -52,7 +56,9 @@ def _supervise(run: Run, watch: Callable[[Status], None]) -> Outcome:
         listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
         pod = _pod(run, folder, listener)
         leave_note(run.id, pod)
-        coordinator = processes.start(lambda: _coordinate(run, pod, listener))
+        # The coordinator rings when it has the outcome, so a short job does not wait for a poll.
+        bell, button = map(stack.enter_context, socket.socketpair())
+        coordinator = processes.start(lambda: _coordinate(run, pod, listener, button))
         listener.close()
         if run.spec.shuffle.mode == "Sidecar":
             pod = _start_sidecar(run, pod, processes)
@@ -83,8 +89,7 @@ def _supervise(run: Run, watch: Callable[[Status], None]) -> Outcome:
                 log.warning("the worker ended with code %d, and is started again", exit_code)
                 worker = processes.start(lambda: work(run, pod), signal.SIGTERM)
                 restarts += 1
-            # The end of a short job should not wait for the next poll.
-            time.sleep(min(0.1, 0.005 + elapsed / 100))
+            wait([bell], POLL_SECONDS)
 
 
 def _reason_to_stop(run: Run, elapsed: float, interrupted: bool, restarts: int) -> Stop | None:
@@ -98,9 +103,9 @@ def _reason_to_stop(run: Run, elapsed: float, interrupted: bool, restarts: int) 
     return None
 
 
-def _coordinate(run: Run, pod: Pod, listener: socket.socket) -> None:
+def _coordinate(run: Run, pod: Pod, listener: socket.socket, button: socket.socket) -> None:
     """Like a pod's termination message, the file tells a parent that has missed the outcome."""
-    outcome = serve(run, pod, listener)
+    outcome = serve(run, pod, listener, on_outcome=lambda: button.send(b"!"))
     Path(pod.work_folder, "outcome").write_bytes(msgspec.json.encode(outcome))
 
 

@@ -59,8 +59,6 @@ class Child:
         self._policies = defaultdict[int | None, Policies](new_policies)  # by step
 
     def serve(self, connection: Connection, worker_pid: int) -> None:
-        # A slot has one core. numpy and Arrow would start a thread for each of the machine's.
-        os.environ.setdefault("OMP_NUM_THREADS", "1")
         faulthandler.enable(2)  # A crash in a library then leaves a traceback in the log.
         threading.Thread(target=self._beat, args=(worker_pid,), daemon=True).start()
         self._peephole.answer_signals()

@@ -14,6 +14,7 @@ from podfold.protocol.tasks import Failure, Orders, Report, Result
 from podfold.store import open_store
 from podfold.store.routing import prepare_store
 from podfold.worker.link import RETRY_SECONDS, Link
+from podfold.worker.preload import preload
 from podfold.worker.slot import Slot
 
 EAGER_SLOTS = 2  # These load the job before any task has come. The others start when needed.
@@ -37,6 +38,7 @@ def work(run: Run, pod: Pod) -> None:
         prepare_store(run)
     except JobError as error:  # The first task to use the store will report it.
         log.warning("cannot open the store: %s", error)
+    preload(run.spec, pod.slots)
     log.info("worker %s of run %s starts with %d slots", pod.name, run.id, pod.slots)
     worker = _Worker(run, pod)
     try:

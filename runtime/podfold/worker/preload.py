@@ -1,0 +1,42 @@
+"""What a process does once before it forks slots, so that each of them need not do it again.
+
+None of it is the job's code, whose crashes the worker must survive.
+"""
+
+import gc
+import importlib
+import os
+import sys
+
+from podfold.code import declared
+from podfold.spec import JobSpec
+
+_ARROW_MODULES = {
+    "csv": "pyarrow.csv",
+    "orc": "pyarrow.orc",
+    **dict.fromkeys(["parquet", "delta", "iceberg"], "pyarrow.parquet"),
+}
+
+
+def preload(spec: JobSpec, slots: int) -> None:
+    # A slot has one core. numpy and Arrow would start a thread for each of the machine's.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+    if slots > 1:
+        # Arrow starts its threads at first use. Its allocator's one thread is safe across a fork.
+        for module in shared_modules(spec):
+            importlib.import_module(module)
+    declared.of_packages(sys.path)  # It remembers what it has read of each package.
+    gc.freeze()  # A fork's collector would write to these objects, and so copy their pages.
+
+
+def shared_modules(spec: JobSpec) -> list[str]:
+    """The modules of Arrow that the job's formats need."""
+    if spec.requirements:  # They may hold another Arrow or numpy, which a slot must then import.
+        return []
+    inputs = spec.inputs.values()
+    formats: set[str] = {spec.output.format, *(each.format for each in inputs)}
+    formats |= {table.format for table in spec.output.tables.values()}
+    modules = {_ARROW_MODULES[format] for format in formats & _ARROW_MODULES.keys()}
+    if any(each.types or each.format in _ARROW_MODULES for each in inputs):
+        modules.add("pyarrow.compute")
+    return sorted(modules)
