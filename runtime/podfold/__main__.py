@@ -15,7 +15,13 @@ def main() -> int:
     gc.set_threshold(100_000)
     from podfold import cli  # Only now, so that starting again repeats no import.
 
-    return cli.main()
+    code = cli.main()
+    # Taking the modules apart is slow after a fork. Only a job's code could need that, to close
+    # its files, and only a sample runs it in this process.
+    is_sample = "podfold.client.sample" in sys.modules
+    if sys.argv[1:2] == ["run"] and not is_sample and not _is_debugged():
+        os._exit(code)  # The command has flushed its output.
+    return code
 
 
 def _is_debugged() -> bool:

@@ -69,6 +69,18 @@ def test_an_exception_is_shown_with_its_record(tmp_path):
     assert "in/1 line 2, on the record 'b'" in done.stderr
 
 
+def test_a_file_that_the_job_leaves_open_is_flushed(tmp_path):
+    code = f"""
+    notes = open({str(tmp_path / "notes")!r}, "w")
+
+    def job(lines):
+        notes.write("loaded")
+        return lines
+    """
+    assert sample(tmp_path, code).returncode == 0
+    assert (tmp_path / "notes").read_text() == "loaded"
+
+
 def test_a_profile_has_the_jobs_functions(tmp_path):
     write_files(tmp_path, FILES)
     profiler = [sys.executable, "-m", "cProfile", "-o", "profile", "-m", "podfold"]
