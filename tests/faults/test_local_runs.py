@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -162,3 +163,20 @@ def test_an_interrupted_run_leaves_nothing(site, start, tmp_path, number):
     assert site.files() == {}
     assert site.litter() == []
     assert os.listdir(tmp_path / "tmp") == []
+
+
+def test_a_worker_that_is_ended_while_it_forks_ends_quietly(tmp_path):
+    script = """
+import os, signal, sys
+from podfold.protocol.run import Pod, Run
+from podfold.spec import Input, JobSpec, Output
+from podfold.worker import work
+
+folder = sys.argv[1]
+spec = JobSpec(code="", inputs={"lines": Input(folder)}, output=Output(f"{folder}/out"))
+pod = Pod(token="t", name="p", node="n", ip="127.0.0.1", work_folder=folder, slots=1)
+os.register_at_fork(after_in_parent=lambda: signal.raise_signal(signal.SIGTERM))
+work(Run("r", "test", spec, local_folder=folder), pod)
+"""
+    ended = subprocess.run([sys.executable, "-c", script, tmp_path], capture_output=True)
+    assert (ended.returncode, ended.stderr) == (128 + signal.SIGTERM, b"")

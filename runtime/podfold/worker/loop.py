@@ -33,6 +33,11 @@ def work(run: Run, pod: Pod) -> None:
         # loop below then sees the flag, and raises it again.
         sys.exit(128 + signal.SIGTERM)
 
+    def report_dropped(dropped: "sys.UnraisableHookArgs") -> None:
+        if not terminated:
+            sys.__unraisablehook__(dropped)
+
+    sys.unraisablehook = report_dropped
     signal.signal(signal.SIGTERM, terminate)
     try:
         prepare_store(run)
