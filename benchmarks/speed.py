@@ -15,8 +15,13 @@ PLAIN = (
     ("Mean by URL", "mean", "mean", 3),
     ("Visits, secondary sort", "sessions", "sessions", 2),
 )
-BATCHES = {"wordcount": "Word count", "mean": "Mean by URL", "sort": "Total sort"}
-SPARK_TARGET, DUCKDB_TARGET = 4, 1.5
+# What each is called, and the most wall time that it should take, as a multiple of DuckDB's.
+BATCHES = {
+    "wordcount": ("Word count", 1.4),
+    "mean": ("Mean by URL", 1.5),
+    "sort": ("Total sort", 1.5),
+}
+SPARK_TARGET = 4
 PEERS = {"Hadoop": hadoop, "PySpark": spark, "DuckDB": duckdb}
 
 Results = Mapping[str, Mapping[str, Trial]]  # by job, and then by contender
@@ -28,12 +33,21 @@ def peers(bench: Bench) -> str:
         field: dict[str, Contender] = {
             which: podfold("plain", which) for _, each, which, _ in PLAIN if each == job
         }
-        if job in BATCHES:
-            field |= {"batches": podfold("batches"), "DuckDB": duckdb}
         field |= {"floor": floor, "Hadoop": hadoop, "PySpark": spark}
         results[job] = bench.race(job, bench.data(job), field)
     _chart(results, bench.megabytes, bench.work / "speed.svg")
-    return f"{_plain_table(results)}\n{_batches_table(results)}"
+    return _plain_table(results)
+
+
+def batches(bench: Bench) -> str:
+    """It needs neither Hadoop nor Spark."""
+    rows = []
+    for job, (label, aim) in BATCHES.items():
+        trials = bench.race(job, bench.data(job), {"podfold": podfold("batches"), "DuckDB": duckdb})
+        ours, theirs = trials["podfold"].seconds, trials["DuckDB"].seconds
+        ratio = f"{ours / theirs:.2f}× ({aim}{', missed' if ours / theirs > aim else ''})"
+        rows.append([label, f"{ours:.2f} s", f"{theirs:.2f} s", ratio])
+    return table(["`.map_batches`", "podfold", "DuckDB", "Of DuckDB's time (aim)"], rows)
 
 
 def start_up(bench: Bench) -> str:
@@ -55,15 +69,6 @@ def _plain_table(results: Results) -> str:
         rows.append([label, *(f"{seconds:.1f} s" for seconds in (ours, *others)), *ratios])
     header = ["podfold", "Floor", "Hadoop", "PySpark", "Over Hadoop (aim)", "Over PySpark (aim)"]
     return table(["Plain Python", *header], rows)
-
-
-def _batches_table(results: Results) -> str:
-    rows = []
-    for job, label in BATCHES.items():
-        ours, theirs = results[job]["batches"].seconds, results[job]["DuckDB"].seconds
-        ratio = f"{ours / theirs:.1f}× ({DUCKDB_TARGET})"
-        rows.append([label, f"{ours:.1f} s", f"{theirs:.1f} s", ratio])
-    return table(["`.map_batches`", "podfold", "DuckDB", "Of DuckDB's time (aim)"], rows)
 
 
 def _chart(results: Results, megabytes: int, path: Path) -> None:
@@ -91,4 +96,4 @@ def _chart(results: Results, megabytes: int, path: Path) -> None:
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, start_up, peers)
+    run_parts(__doc__, start_up, peers, batches)
