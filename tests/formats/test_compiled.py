@@ -428,6 +428,30 @@ def test_the_scan_of_quotes_agrees_with_the_groups():
         assert quoting.closes_early == bool(len(quoting.early_closes)), block
 
 
+@pytest.mark.parametrize("special", ["é", "\x7f", " ", '"', "\\", "\x1f"])
+def test_a_special_byte_is_noticed_anywhere_in_a_name_or_a_string(special):
+    def decoded(text):
+        return core.json_columns(text.encode(), None, {}).values()
+
+    for size in range(36):
+        for at in range(size):
+            text = "a" * at + special + "a" * (size - at - 1)
+            rows = [{"a" * size: text}, {text: "a" * size}]  # The first name is the one expected.
+            lines = [json.dumps(row, ensure_ascii=False) + "\n" for row in rows]
+            assert decoded("".join(lines)) == rows
+            if special in '"\x1f':
+                with pytest.raises(ValueError, match="not plain JSON"):
+                    decoded(f'{{"a":"{text}"}}\n')
+
+
+@pytest.mark.parametrize("size", [1, 7, 100, 5050, 10_000])
+def test_decompressed_blocks_have_the_size_that_was_asked_for(size):
+    parts = [random.Random(count).randbytes(count) for count in range(101)]
+    blocks = decompress(map(gzip.compress, parts), CODECS["gzip"], "file", size)
+    whole = b"".join(parts)
+    assert list(blocks) == [whole[start : start + size] for start in range(0, len(whole), size)]
+
+
 @pytest.mark.parametrize("flags", range(32))
 def test_any_gzip_header_may_be_cut_anywhere(flags):
     optional = {4: b"\x06\0BC\x02\0ab", 8: b"name\0", 16: b"comment\0"}

@@ -28,7 +28,7 @@ from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_
 from libc.string cimport memchr, memcmp, memcpy, strlen
 
 from podfold.engine.core cimport (
-    Bytes, Civil, Indexes, Reader, Span, bytes_of, days_of, load_word, micros_of, set_day, set_moment
+    Bytes, Civil, Indexes, Reader, Span, bytes_of, days_of, micros_of, set_day, set_moment
 )
 
 import json

@@ -49,6 +49,7 @@ cdef class Field:
     cdef Py_ssize_t number
     cdef Py_ssize_t follower  # the number of the field that came next last time
     cdef bytes spelling  # the name in JSON, with its quotes
+    cdef object decode  # for its values in JSON, if it has a decoder of its own
 
 
 @cython.final

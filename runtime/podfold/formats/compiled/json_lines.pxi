@@ -42,12 +42,12 @@ cdef int read_fields(Reader* reader, ColumnBuilder column, bint wants_all, dict 
     cdef Field field = column.fields[0]
     cdef bint more = not take_if(reader, c"}")
     while more:
-        field = read_name(reader, column, field, wants_all)
+        field = read_name(reader, column, field, wants_all, decoders)
         expect(reader, c":")
         if field.column is None:
             take_value(reader, &token, column.level + 1)
         elif column.enter(field):
-            read_value(reader, field.column, decoders.get(field.name) if decoders else None)
+            read_value(reader, field.column, field.decode)
         else:
             decline()
         more = goes_on(reader, c"}")
@@ -55,7 +55,9 @@ cdef int read_fields(Reader* reader, ColumnBuilder column, bint wants_all, dict 
     return 0
 
 
-cdef inline Field read_name(Reader* reader, ColumnBuilder column, Field previous, bint wants_all):
+cdef inline Field read_name(
+    Reader* reader, ColumnBuilder column, Field previous, bint wants_all, dict decoders
+):
     """It is usually the one that followed `previous` last time, and then need not be decoded."""
     cdef Field field = <Field>column.fields[previous.follower]
     cdef Token token
@@ -70,6 +72,7 @@ cdef inline Field read_name(Reader* reader, ColumnBuilder column, Field previous
     if field is None:
         decline()
     field.spelling = bytes_of(Span(start, reader.next - start))
+    field.decode = decoders.get(name) if decoders else None
     return field
 
 

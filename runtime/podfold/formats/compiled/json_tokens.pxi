@@ -7,7 +7,19 @@
 # Uses builder.pxi: BOOLEAN, INTEGER, Kind, MOST_LEVELS, NOTHING, OBJECTS, REAL, TEXT
 
 cdef extern from *:
-    int trailing_zeros "__builtin_ctzll"(uint64_t)
+    """
+    // GCC and Clang make this a few vector instructions on any processor that has them.
+    static CYTHON_INLINE int plain_bytes_of_16(const uint8_t *text) {
+        uint8_t bytes __attribute__((vector_size(16)));
+        uint64_t found[2];
+        memcpy(&bytes, text, 16);
+        __typeof__(bytes < 0x20) special = (bytes < 0x20) | (bytes == 0x22) | (bytes == 0x5C);
+        memcpy(found, &special, 16);
+        if (found[0]) return __builtin_ctzll(found[0]) >> 3;
+        return found[1] ? 8 + (__builtin_ctzll(found[1]) >> 3) : 16;
+    }
+    """
+    int plain_bytes_of_16(const uint8_t*)
 
 cdef enum:
     MOST_NUMBER_BYTES = 100
@@ -53,25 +65,30 @@ cdef inline bint goes_on(Reader* reader, uint8_t closer) except -1:
     return take_if(reader, c",") or not expect(reader, closer)
 
 
+cdef inline bint same_bytes(const uint8_t* a, const char* b, Py_ssize_t size) noexcept:
+    """A `memcmp` of a fixed size needs no call, and two that overlap cover most names."""
+    if 8 <= size <= 16:
+        return memcmp(a, b, 8) == 0 and memcmp(a + size - 8, b + size - 8, 8) == 0
+    if 4 <= size < 8:
+        return memcmp(a, b, 4) == 0 and memcmp(a + size - 4, b + size - 4, 4) == 0
+    return memcmp(a, b, size) == 0
+
+
 cdef inline bint take_exactly(Reader* reader, const char* text, Py_ssize_t size) noexcept:
-    if reader.end - reader.next <= size or memcmp(reader.next, text, size):
+    if reader.end - reader.next <= size or not same_bytes(reader.next, text, size):
         return False
     reader.next += size
     return True
 
 
 cdef inline const uint8_t* plain_text_end(const uint8_t* at, const uint8_t* end) noexcept:
-    """The first quote, backslash or control character, looked for in eight bytes at a time."""
-    cdef uint64_t ones = 0x0101010101010101ULL, word, found
-    while end - at >= 8:
-        word = load_word(at)
-        # Subtracting sets the top bit of an ASCII byte that was smaller. The borrow may set those
-        # of later bytes too, but only the first counts.
-        found = (word - ones * 0x20) | ((word ^ ones * 0x22) - ones) | ((word ^ ones * 0x5C) - ones)
-        found &= ~word & ones * 0x80
-        if found:
-            return at + (trailing_zeros(found) >> 3)
-        at += 8
+    """The first quote, backslash or control character."""
+    cdef int count
+    while end - at >= 16:
+        count = plain_bytes_of_16(at)
+        if count < 16:
+            return at + count
+        at += 16
     while at < end and at[0] >= 0x20 and at[0] != c'"' and at[0] != c"\\":
         at += 1
     return at

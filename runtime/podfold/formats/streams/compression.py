@@ -87,14 +87,19 @@ def decompress(
     blocks: Iterable[bytes], codec: Codec, file: str, size: int, *, may_be_cut: bool = False
 ) -> Iterator[bytes]:
     """The content of one archive or of several joined, in blocks of `size` bytes."""
-    pending = bytearray()
+    held: list[bytes] = []
+    room = size
     for data in _expand(blocks, codec, file, may_be_cut):
-        pending += data
-        while len(pending) >= size:
-            yield bytes(memoryview(pending)[:size])
-            del pending[:size]
-    if pending:
-        yield bytes(pending)
+        start = 0
+        while len(data) - start >= room:
+            block = b"".join([*held, memoryview(data)[start : start + room]])
+            held, start, room = [], start + room, size
+            yield block
+        if rest := data[start:]:
+            held.append(rest)
+            room -= len(rest)
+    if held:
+        yield b"".join(held)
 
 
 def _expand(blocks: Iterable[bytes], codec: Codec, file: str, may_be_cut: bool) -> Iterator[bytes]:
