@@ -5,6 +5,7 @@ import enum
 from decimal import Decimal
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 import oracle
 from podfold.engine import core
 from podfold.errors import BadYield, CorruptData
+from podfold.steps import arrow
 
 
 def encoded(key):
@@ -215,3 +217,14 @@ def test_encoded_pairs_are_written_as_their_objects_are(pairs):
 @given(st.text("ab \n\r\0\x7f"))
 def test_ascii_lines_are_those_that_split_finds(text):
     assert core.ascii_lines(text) == text.split("\n")[:-1]
+
+
+@pytest.mark.parametrize("kind", ["string", "large_string", "binary", "large_binary", "null"])
+@pytest.mark.parametrize("rare", ["é", "a\0b", "\0"])
+def test_any_slice_of_arrows_strings_is_encoded_as_pythons_are(kind, rare):
+    texts = [rare, None, *("abcdefghijklmnopqrs"[:size] for size in range(19)), None, rare, "z"]
+    whole = pa.nulls(len(texts)) if kind == "null" else pa.array(texts).cast(kind)
+    for start in range(len(whole) + 1):
+        for array in (whole[start:], whole[1:start]):
+            assert [*arrow.encode(array, key=True)] == [*core.encode_keys(array.to_pylist())]
+            assert [*arrow.encode(array, key=False)] == [*core.encode_values(array.to_pylist())]

@@ -66,6 +66,29 @@ def test_a_buffer_gives_each_partition_back_stably_sorted(make_buffer, pairs, co
     assert [pairs_in(run) for run in buffer.sorted_runs(batch_bytes)] == expected
 
 
+@pytest.mark.parametrize("rows_at_once", [1, 1000])
+def test_a_table_numbers_keys_as_a_dict_does(rows_at_once):
+    """Short keys are padded and end in their size, so these differ only where that could hide."""
+    chance = random.Random(0)
+    keys = [fill * size for fill in (b"\0", b"\xff", b"a") for size in range(35)]
+    keys += [key + bytes([last]) for key in keys for last in range(17)]
+    keys += [chance.randbytes(chance.randrange(20)) for _ in range(20_000)]
+    keys = chance.sample(2 * keys, 2 * len(keys))
+    table, numbers = core.KeyTable(), {}
+    for start in range(0, len(keys), rows_at_once):
+        some = keys[start : start + rows_at_once]
+        expected = [numbers.setdefault(key, len(numbers)) for key in some]
+        assert [*table.assign(core.Column(some))] == expected
+    assert [*table.keys] == [*numbers]
+
+
+@given(st.lists(st.tuples(st.binary(max_size=40), st.binary(max_size=40))), st.binary(max_size=40))
+def test_rows_are_concatenated_part_by_part(pairs, between):
+    batch, some = batch_of(pairs), pairs[:-1]
+    found = core.concatenate_rows([batch.keys, between, batch.values], len(some))
+    assert [*found] == [key + between + value for key, value in some]
+
+
 def test_keys_that_agree_for_megabytes_are_sorted():
     keys = [b"x" * 5_000_000 + end for end in (b"b", b"", b"a")]
     order, _ = core.sort_rows(core.Column(keys), core.Indexes([0, 0, 0]), 1)

@@ -106,9 +106,11 @@ def test_a_key_keeps_its_kind_of_number(shuffle, keys, expected):
     assert repr([key for key, _ in found]) == repr(expected)
 
 
-def test_a_batchs_float_key_stays_a_float():
-    found = run_job(lambda rows: rows.map_batches(lambda b: b).sort(), rows=[((1, 2.0), "a")])
-    assert repr(found) == "[((1, 2.0), 'a')]"
+@pytest.mark.parametrize("shuffle", [lambda d: d.sort(), lambda d: d.aggregate(agg.sum())])
+@pytest.mark.parametrize("key", [2, 2.0, (1, 2.0), Decimal("2.00"), ("a", Decimal("0.50"))])
+def test_a_batchs_key_keeps_its_kind_of_number(shuffle, key):
+    found = run_job(lambda rows: shuffle(rows.map_batches(lambda b: b)), rows=[(key, 1)])
+    assert repr(found) == repr([(key, 1)])
 
 
 @pytest.mark.parametrize("wrap", [lambda v: v, lambda v: [v], lambda v: {"a": (v,)}])

@@ -19,9 +19,9 @@ The compiler does not check memory accesses here. These rules keep them safe:
   and pointer into it.
 - `Column.at` aborts the process on a row that is out of range, so a row number that comes from
   Python goes through `Column.checked` first.
-- `load_start`, `equal`, `hash_of`, `Column.append` and Streaming's `put_short` go up to `SLACK`
-  bytes past the end of a span. Give them only spans inside a `Bytes`, which has that many spare
-  bytes. A span of a Python object has none, so copy it with `Bytes.put_span` first.
+- `load_start`, `equal`, `hash_of`, `KeyTable`, `Column.append` and Streaming's `put_short` go up to
+  `SLACK` bytes past the end of a span. Give them only spans inside a `Bytes`, which has that many
+  spare bytes. A span of a Python object has none, so copy it with `Bytes.put_span` first.
 - Sorting, hashing, merging and regrouping index raw pointers, within sizes that they computed.
 
 `tools/test sanitizers` runs the tests with AddressSanitizer and UndefinedBehaviorSanitizer.

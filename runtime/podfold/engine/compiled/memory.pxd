@@ -217,6 +217,7 @@ cdef class Column:
 @cython.final
 cdef class Batch:
     cdef readonly Column keys, values
+    cdef public bint numbers_noted  # of its keys, as in `codecs/key_numbers.pxi`
 
     cdef inline int append(self, Span key, Span value) except -1:
         self.keys.append(key)

@@ -120,23 +120,43 @@ cdef class Column:
         return result
 
 
+cdef struct Part:
+    const uint8_t* data
+    const int64_t* offsets
+    Py_ssize_t step  # 0 if its first row stands for all
+
+
 def concatenate_rows(list parts not None, Py_ssize_t rows):
     """Each row is that row of every part, joined. A part that is `bytes` is the same in all."""
-    cdef Column result = Column()
-    cdef Py_ssize_t row, size = 0
-    for part in parts:
-        if type(part) is not bytes and (not isinstance(part, Column) or len(part) < rows):
+    cdef Column result = Column(), column
+    cdef Bytes memory = Bytes()
+    cdef list columns = [Column([each]) if type(each) is bytes else each for each in parts]
+    cdef Py_ssize_t row, at, width = len(columns), size = 0
+    cdef Part* sources = <Part*>memory.grow(width * sizeof(Part))
+    if rows < 0:
+        raise ValueError("a count of rows cannot be negative")
+    for at in range(width):
+        is_shared = type(parts[at]) is bytes
+        if not (is_shared or (isinstance(parts[at], Column) and len(parts[at]) >= rows)):
             raise ValueError("every part must be bytes, or a column with enough rows")
-        size += rows * len(part) if type(part) is bytes else (<Column>part).data.size
-    result.offsets.reserve(8 * (rows + 1))
-    result.data.reserve(size)
+        column = columns[at]
+        sources[at] = Part(column.data.data, <int64_t*>column.offsets.data, not is_shared)
+        size += rows * column.data.size if is_shared else sources[at].offsets[rows]
+    cdef uint8_t* start = result.data.grow(size)
+    cdef uint8_t* target = start
+    cdef int64_t* ends = <int64_t*>result.offsets.grow(8 * rows)
+    cdef const int64_t* offsets
     for row in range(rows):
-        for part in parts:
-            if type(part) is bytes:
-                result.data.put_span(Span(<bytes>part, len(<bytes>part)))
+        for at in range(width):
+            offsets = sources[at].offsets + row * sources[at].step
+            size = offsets[1] - offsets[0]
+            if size <= SLACK:
+                memcpy(target, sources[at].data + offsets[0], SLACK)
             else:
-                result.data.put_span((<Column>part).at(row))
-        result.end_row()
+                memcpy(target, sources[at].data + offsets[0], size)
+            target += size
+        ends[row] = target - start
+    result.rows = rows
     return result
 
 

@@ -22,7 +22,7 @@ from podfold.formats.arrow.to_text import is_pairs
 from podfold.steps import arrow
 from podfold.steps.chunks import Records, Table
 
-SELECTED_ROWS = 8192  # in one encoded batch
+SELECTED_ROWS = 16_384  # in one encoded batch
 
 
 def apply_to_batch(each: Map, batch: pa.RecordBatch) -> Iterable[Records] | None:
@@ -71,7 +71,9 @@ def _rows(names: tuple[str, ...], pairs: pa.RecordBatch) -> list[Records] | None
 def _select(aggregator: Builtin, pairs: pa.RecordBatch) -> Iterable[Records]:
     for start in range(0, len(pairs), SELECTED_ROWS):
         some = pairs.slice(start, SELECTED_ROWS)
-        yield Batch(arrow.encode_keys(some["key"]), _selected(aggregator, some["value"]))
+        batch = Batch(arrow.encode_keys(some["key"]), _selected(aggregator, some["value"]))
+        batch.numbers_noted = True  # by their Arrow type; their bytes cannot tell 2.0 from 2
+        yield batch
 
 
 def _can_select(aggregator: Builtin, values: pa.Array) -> bool:

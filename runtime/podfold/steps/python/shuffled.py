@@ -60,7 +60,8 @@ def encode_pairs(
 ) -> Iterator[Batch]:
     """Encoded pairs and Arrow batches become Python objects only for `order_by`."""
     if isinstance(chunk, Batch) and order_by is None:
-        core.note_encoded_key_numbers(chunk.keys)
+        if not chunk.numbers_noted:
+            core.note_encoded_key_numbers(chunk.keys)
         yield chunk
     elif isinstance(chunk, Table) and order_by is None:
         from podfold.steps import arrow

@@ -16,7 +16,7 @@ from libc.string cimport memchr, memcmp, memcpy
 
 from podfold.engine.core cimport (
     SLACK, Batch, Bytes, Column, Indexes, KeyTable, Reader, Span, big_endian, bytes_of, equal,
-    hash_of, invert, leading_zeros, load_word, put_decimal, put_escaped, reader_of, take
+    invert, leading_zeros, load_word, put_decimal, put_escaped, reader_of, take
 )
 
 from podfold.errors import BadYield, excerpt

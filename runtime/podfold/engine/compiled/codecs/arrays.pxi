@@ -25,10 +25,14 @@ ctypedef fused Offset:
 
 def encode_nulls(Py_ssize_t rows, *, bint key):
     cdef Column out = Column()
-    cdef Py_ssize_t _
-    for _ in range(rows):
-        out.data.put(KEY_NONE if key else VALUE_NONE)
-        out.end_row()
+    cdef Py_ssize_t row
+    if rows < 0:
+        raise ValueError("a count of rows cannot be negative")
+    memset(out.data.grow(rows), KEY_NONE if key else VALUE_NONE, rows)
+    cdef int64_t* ends = <int64_t*>out.offsets.grow(8 * rows)
+    for row in range(rows):
+        ends[row] = row + 1
+    out.rows = rows
     return out
 
 
@@ -42,18 +46,35 @@ def encode_strings(
 ):
     cdef Column out = Column()
     cdef Span whole = span_of(data), string
-    cdef Py_ssize_t row
-    for row in range(offsets.shape[0] - 1):
+    cdef Py_ssize_t row, rows = offsets.shape[0] - 1
+    if rows <= 0:
+        return out
+    cdef const Offset* starts = &offsets[0]
+    cdef Py_ssize_t first = starts[0], last = starts[rows]
+    if not 0 <= first <= last <= whole.size:
+        raise IndexError(rows)
+    cdef bint has_zeros = key and memchr(whole.data + first, 0, last - first) != NULL
+    cdef uint8_t tag = VALUE_STR if text else VALUE_BYTES
+    if key:
+        tag = KEY_STR if text else KEY_BYTES
+    cdef uint8_t* target
+    out.offsets.reserve(8 * (rows + 1))
+    out.data.reserve(last - first + 3 * rows)
+    for row in range(rows):
         if put_null(out, nulls, row, key):
             continue
-        if not 0 <= offsets[row] <= offsets[row + 1] <= whole.size:
+        if not first <= starts[row] <= starts[row + 1] <= last:
             raise IndexError(row)
-        string = Span(whole.data + offsets[row], offsets[row + 1] - offsets[row])
-        if key:
-            out.data.put(KEY_STR if text else KEY_BYTES)
+        string = Span(whole.data + starts[row], starts[row + 1] - starts[row])
+        if not key:
+            put_string(out.data, tag, string)
+        elif has_zeros or string.size > SLACK or whole.size - starts[row] < SLACK:
+            out.data.put(tag)
             put_escaped(out.data, string)
-        else:
-            put_string(out.data, VALUE_STR if text else VALUE_BYTES, string)
+        else:  # The same, with no call to look for zeros or to copy.
+            target = out.data.grow(string.size + 3)
+            memcpy(target + 1, string.data, SLACK)
+            target[0], target[string.size + 1], target[string.size + 2] = tag, 0, 1
         out.end_row()
     return out
 

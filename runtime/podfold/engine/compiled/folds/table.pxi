@@ -4,6 +4,9 @@
 # Uses folds/fold.pxi: Fold, Lifted, Rule, absorb, fits, lift
 # Uses folds/folder.pxi: Folder
 
+cdef enum:
+    FOLDS_AHEAD = 48  # Folding a row is so quick that `LOOK_AHEAD` would not cover a cache miss.
+
 
 cdef inline bint fold_single(Rule* rule, Fold* fold, Span value) except -1:
     """What `Folder.read` and `Folder.add` do for a lone member, but in registers."""
@@ -40,26 +43,33 @@ cdef class Folds:
         Column declined_values not None,
     ):
         cdef Folder folder = self.folder
-        cdef Py_ssize_t row, start, stride = folder.width * sizeof(Fold)
+        cdef Py_ssize_t row, rows = groups.count()
+        cdef Py_ssize_t member, width = folder.width, stride = width * sizeof(Fold)
+        cdef uint32_t* group_of = groups.items()
+        cdef uint32_t last = 0
+        cdef uint8_t* ahead
         cdef Fold* folds
         cdef bint taken
-        if groups.count() != values.rows:
-            raise ValueError("every value needs a group")
-        for row in range(groups.count()):
-            if row + LOOK_AHEAD < groups.count():
-                start = groups.items()[row + LOOK_AHEAD] * stride
-                prefetch(self.folds.data + start)
-                prefetch(self.folds.data + start + stride - 1)
-            start = groups.items()[row] * stride
-            if start + stride > self.folds.size:
-                self.folds.grow_zeros(start + stride - self.folds.size)
-            folds = <Fold*>(self.folds.data + start)
+        if rows != values.rows or declined_groups is groups:
+            raise ValueError("every value needs a group, and those declined a list of their own")
+        for row in range(rows):
+            last = max(last, group_of[row])
+        if rows:
+            self.folds.grow_zeros(max(0, last * stride + stride - self.folds.size))
+        cdef uint8_t* first = self.folds.data
+        for row in range(rows):
+            if row + FOLDS_AHEAD < rows:
+                ahead = first + group_of[row + FOLDS_AHEAD] * stride
+                for member in range(width):
+                    prefetch(ahead + member * sizeof(Fold))
+                prefetch(ahead + stride - 1)
+            folds = <Fold*>(first + group_of[row] * stride)
             if folder.is_row:
                 taken = folder.read(values.at(row), False) and folder.add(folds, False)
             else:
                 taken = fold_single(folder.rules, folds, values.at(row))
             if not taken:
-                declined_groups.append(groups.items()[row])
+                declined_groups.append(group_of[row])
                 declined_values.append(values.at(row))
 
     def flush(self, Indexes groups not None, Column values not None):

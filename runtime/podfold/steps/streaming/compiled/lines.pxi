@@ -144,7 +144,7 @@ cdef class GivenKeys:
         self.table.assign(distinct)
 
     cdef inline bint has(self, Span key) except -1:
-        return self.table.find(key, hash_of(key))[0] != 0
+        return self.table.number_of(key) >= 0
 
     cdef Py_ssize_t key_size(self, Span line, Span separator) except -2:
         """The size of the longest given key that starts the line before a separator, or -1."""
