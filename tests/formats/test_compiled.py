@@ -230,7 +230,7 @@ def assert_rows_are_pythons(lines, names):
     wanted = [{n: row.get(n) for n in names or row} for row in map(json.loads, lines)]
     assert repr(list(rows)) == repr(rows[:]) == repr(wanted), lines
     assert repr(rows[-1]) == repr(wanted[-1])
-    assert all(rows.may_have(name) for line in lines for name in json.loads(line))
+    assert not names or all(rows.has_field(name) for line in lines for name in json.loads(line))
 
 
 def test_json_rows_are_what_python_decodes_and_include_no_line_that_it_refuses():

@@ -100,6 +100,15 @@ def test_a_folder_stands_in_for_a_field_that_some_rows_lack(read, tmp_path, batc
     assert rows(read, tmp_path, batches, **settings) == [{"n": 2}, {"n": 1}]
 
 
+def test_a_folder_of_the_wrong_type_matters_only_to_a_row_that_lacks_the_field(read, tmp_path):
+    settings = {"format": "jsonl", "types": {"n": "int64"}}
+    write_files(tmp_path, {"n=x/f": '{"n": 2}\n'})
+    assert rows(read, tmp_path, **settings) == [{"n": 2}]
+    write_files(tmp_path, {"n=x/f": '{"n": 2}\n{"n": null}\n'})
+    with pytest.raises(JobError, match="rename its n= folder"):
+        rows(read, tmp_path, **settings)
+
+
 def test_of_two_folders_with_one_name_the_outer_counts(read, tmp_path):
     write_files(tmp_path, {f"y=2026/m={m}/d=01/m=00/f": "{}" for m in ("02", "03")})
     settings = {"format": "jsonl", "partition_by": ["m"]}

@@ -6,6 +6,7 @@ import re
 import duckdb
 import pytest
 
+from in_process import run_in_process
 from jobs import podfold, run_job
 from podfold.dataset import Dataset
 from podfold.dataset.cutting import cut_into_steps
@@ -102,6 +103,25 @@ def test_a_bad_line_is_skipped_once_and_a_mapper_skips_only_for_its_own_table(tm
     job = run_job(tmp_path, code, FILES | {"2.jsonl": "{\n"}, inputs=INPUTS, maxBadRecords=2)
     assert job.counters["badRecords"] == 2
     assert [len(lines_of(job, table)) for table in ("all", "most")] == [30, 29]
+
+
+@pytest.mark.parametrize("types", [{}, {"items": "list<int64>"}])
+def test_a_mapper_that_changes_a_json_row_changes_it_for_no_other_table(tmp_path, types):
+    (tmp_path / "in").write_text('{"n": 1, "items": [1, 2]}\n' * 3)
+    code = """
+def spoil(row):
+    yield {"n": row.pop("n"), "last": row["items"].pop()}
+
+def job(rows):
+    return {"a": rows.map(spoil), "b": rows.map(spoil), "c": rows.map(spoil)}
+"""
+    inputs = {"rows": {"url": "in", "format": "jsonl", "types": types}}
+    output = {"url": "out", "format": "jsonl"}
+    outcome = run_in_process(tmp_path, code=code, inputs=inputs, output=output)
+    assert outcome.succeeded, outcome.message
+    parts = (tmp_path / "out").rglob("part-*")
+    rows = [json.loads(line) for part in parts for line in part.read_text().splitlines()]
+    assert rows == [{"n": 1, "last": 2}] * 9
 
 
 def test_only_steps_that_can_share_a_reading_are_fused():

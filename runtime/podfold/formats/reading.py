@@ -77,7 +77,10 @@ class Reading(Content):
 
     @property
     def block_bytes(self) -> int:
-        return BATCH_BYTES if self.batches else BLOCK_BYTES
+        if self.batches:
+            return BATCH_BYTES
+        # A list of records should fit in the processor's cache, but JSON's are made one at a time.
+        return 4 * BLOCK_BYTES if self.input.format == "jsonl" else BLOCK_BYTES
 
     @cached_property
     def top(self) -> bytes:

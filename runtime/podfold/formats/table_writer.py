@@ -45,7 +45,7 @@ from podfold.spec import Output
 _PENDING_BYTES = 2 * 1024 * 1024  # As dicts, to find a bad one, the rows take up to ten times this.
 _SPOOL_MEMORY_BYTES = 16 * 1024 * 1024
 _STEADY_BYTES = 8 * 1024 * 1024  # Columns that held this many bytes of rows seldom change later.
-_MOST_PENDING_CHUNKS = 32  # A pending row's origin may keep a block of the input in memory.
+_MOST_PENDING_CHUNKS = 8  # A pending row's origin may keep a block of the input in memory.
 # Parquet's writer holds about a kilobyte for each column of each row group, and sparse keys make
 # many of both from few values. These bound the cells for each value, and the cells times columns.
 _MOST_SPARSENESS, _MOST_SPARSE_WORK = 50, 4e11

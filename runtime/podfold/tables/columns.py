@@ -5,6 +5,7 @@ A format's reader knows nothing of them, and its chunks are completed here. A fo
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -80,13 +81,9 @@ class AddedColumns:
 
     def _add_to_rows(self, rows: Any, texts: Texts, file: Entry) -> Any:
         if isinstance(rows, JsonRows):
-            all_lack = all(name in self._listed or not rows.may_have(name) for name in texts)
-            if all_lack and (self.files_own.columns or not self._order):
-                for name, text in texts.items():
-                    rows.set_column(name, [self._read(typed_value, name, text, file)] * len(rows))
-                if self._order:
-                    rows.set_order(self._order)
-                return rows
+            if self.files_own.columns or not self._order:
+                with suppress(JobError):  # An unreadable folder matters only if a row needs it.
+                    return self._add_lazily(rows, texts, file)
             rows = list(rows)
         # Outside JSON, the rows of one chunk all have a column, or all lack it.
         for name, text in texts.items():
@@ -104,6 +101,17 @@ class AddedColumns:
         if missing := {name: None for name in self._optional if name not in rows[0]}:
             for row in rows:
                 row.update(missing)
+        return rows
+
+    def _add_lazily(self, rows: JsonRows, texts: Texts, file: Entry) -> JsonRows:
+        values = {name: self._read(typed_value, name, text, file) for name, text in texts.items()}
+        for name, value in values.items():
+            if name in self._listed:
+                rows.set_column(name, [value] * len(rows))
+            else:
+                rows.set_default(name, value)
+        if self._order:
+            rows.set_order(self._order)
         return rows
 
     def _add_to_batch(self, batch: "pa.RecordBatch", texts: Texts, file: Entry) -> "pa.RecordBatch":

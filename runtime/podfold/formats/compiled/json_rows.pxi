@@ -94,6 +94,7 @@ cdef class JsonRows:
     cdef Indexes starts  # each row's first cell
     cdef Py_ssize_t members  # of all shapes
     cdef dict columns  # values by name, in place of the lines' own
+    cdef dict defaults
     cdef dict decoders
     cdef readonly dict typed
     cdef uint32_t[1 << HINT_BITS] hints  # by a name's hash, the number of its member last time
@@ -102,7 +103,8 @@ cdef class JsonRows:
         cdef ColumnBuilder column
         cdef Reader reader = reader_of_lines(block)
         self.block, self.is_ascii = block, block.isascii()
-        self.shape, self.cells, self.starts, self.columns = Shape(), Bytes(), Indexes(), {}
+        self.shape, self.cells, self.starts = Shape(), Bytes(), Indexes()
+        self.columns, self.defaults = {}, {}
         self.decoders, self.typed = decoders, {name: ColumnBuilder() for name in decoders}
         self.shape.is_searched = names is not None or bool(decoders)
         if names is not None:
@@ -127,15 +129,19 @@ cdef class JsonRows:
         chosen = range(len(self))[index]
         return [self.row(at) for at in chosen] if type(chosen) is range else self.row(chosen)
 
-    def may_have(self, str name):
-        """Whether a line may have this field. With `names` or `decoders`, the answer is exact."""
-        return name in self.shape.by_name or self.is_crowded(self.shape)
+    def has_field(self, str name):
+        """Whether any line has this field. It is known only with `names` or `decoders`."""
+        return name in self.shape.by_name
 
     def set_column(self, str name not None, list values not None):
         """Give each row its value of a field, whether or not the line has one."""
         if len(values) != len(self):
             raise ValueError("a column needs a value for each row")
         self.columns[intern(name)] = values
+
+    def set_default(self, str name not None, value):
+        """Give this value to each row in which the field is missing or None."""
+        self.defaults[intern(name)] = value
 
     def set_order(self, names):
         """For rows with `names`: all of those and any more, in a new order."""
@@ -256,6 +262,9 @@ cdef class JsonRows:
         row = self.take(&cell)
         for name, values in self.columns.items():
             PyDict_SetItem(row, name, (<list>values)[at])
+        for name, value in self.defaults.items():
+            if (<dict>row).get(name) is None:
+                PyDict_SetItem(row, name, value)
         return row
 
     cdef inline object take(self, Cell** unread):

@@ -75,7 +75,7 @@ def _by_rows(reading: Reading, block: bytes) -> core.JsonRows:
     input, exact = reading.input, _decoders(reading.input.types)
     declared = {n: exact.get(n) for n in input.types if n in (input.columns or input.types)}
     rows = core.JsonRows(block, input.columns or None, declared)
-    reading.absent = frozenset(name for name in reading.absent if not rows.may_have(name))
+    reading.absent = frozenset(name for name in reading.absent if not rows.has_field(name))
     if declared:
         from podfold.formats.arrow.column_types import arrow_types
         from podfold.formats.arrow.from_builder import built_array

@@ -13,6 +13,7 @@ from podfold.dataset.graph import Branch, Map
 from podfold.engine import core
 from podfold.errors import excerpt
 from podfold.formats import Chunk
+from podfold.formats.core import JsonRows
 from podfold.formats.writer import Origin
 from podfold.privacy import PrivateText, harmless
 from podfold.protocol.tasks import Split
@@ -118,8 +119,10 @@ def _map_given(
         )
 
 
-def _copies(records: Iterable[Any]) -> list[Any]:
+def _copies(records: Iterable[Any]) -> Any:
     """A mapper may change its record, which the next branch must not see."""
+    if isinstance(records, JsonRows) and not records.typed:
+        return records  # Each pass makes new ones.
     return core.decode_values(core.encode_values(records))
 
 
