@@ -38,15 +38,17 @@ def test_a_slot_has_one_core_and_its_own_random_numbers_whoever_imports_arrow(
 
     def look(row):
         import pyarrow
-        yield {"shared": SHARED, "cores": pyarrow.cpu_count()}
+        pool = pyarrow.default_memory_pool().backend_name
+        yield {"shared": SHARED, "cores": pyarrow.cpu_count(), "pool": pool}
 
     def job(rows):
         assert "numpy.random" not in sys.modules  # or all slots would draw the same numbers
         return rows.map(look)
     """
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.delenv("ARROW_DEFAULT_MEMORY_POOL", raising=False)
     write_files(tmp_path, {"in/a.csv": "n\n1\n"})
     inputs, output = {"rows": {"url": "in", "format": "csv"}}, {"url": "out", "format": "jsonl"}
     manifest = write_manifest(tmp_path, code, inputs=inputs, output=output)
     (line,) = Finished(podfold("run", manifest, f"--workers={workers}"), tmp_path / "out").lines
-    assert json.loads(line) == {"shared": workers > 1, "cores": 1}
+    assert json.loads(line) == {"shared": workers > 1, "cores": 1, "pool": "system"}

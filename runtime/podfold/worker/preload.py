@@ -21,12 +21,22 @@ _ARROW_MODULES = {
 def preload(spec: JobSpec, slots: int) -> None:
     # A slot has one core. numpy and Arrow would start a thread for each of the machine's.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
+    _reuse_freed_memory()
     if slots > 1:
         # Arrow starts its threads at first use. Its allocator's one thread is safe across a fork.
         for module in shared_modules(spec):
             importlib.import_module(module)
     declared.of_packages(sys.path)  # It remembers what it has read of each package.
     gc.freeze()  # A fork's collector would write to these objects, and so copy their pages.
+
+
+def _reuse_freed_memory() -> None:
+    """Or the kernel would clear new pages for each batch, which took a tenth of a job's time."""
+    # Arrow's own allocator gives pages back within moments, and takes them again 2 MiB at a time.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    # glibc keeps up to twice the largest block that was freed so far: see M_MMAP_THRESHOLD in
+    # mallopt(3). Unlike a call of that function, this leaves the limit free to rise.
+    bytes(8 << 20)
 
 
 def shared_modules(spec: JobSpec) -> list[str]:
