@@ -126,6 +126,27 @@ def test_values_come_back_with_their_types(values):
     assert repr(core.decode_values(core.encode_values(values))) == repr(values)
 
 
+USUAL_ROW = {"id": 1, "a long name, of over sixteen bytes": [2], "é": {"x": 1, "y": 2, "z": 3}}
+NAMES = st.sampled_from([*USUAL_ROW, "i", "idx", "a long name, of over sixteen bytez", 1, "\udc80"])
+
+
+@settings(max_examples=40)
+@given(st.lists(st.dictionaries(NAMES, st.sampled_from([None, "id", USUAL_ROW]), max_size=4)))
+def test_a_dict_comes_back_whatever_names_the_rows_before_it_had(rows):
+    rows = [each for row in rows for each in [*[USUAL_ROW] * 70, *[row] * 70]]
+    decoded = core.decode_values(core.encode_values(rows))
+    assert repr(decoded) == repr(rows)
+    assert len(set(map(id, decoded))) == len(rows)
+
+
+def test_a_row_that_is_cut_short_raises_after_rows_with_its_names():
+    whole = core.encode_values([USUAL_ROW])[0]
+    core.decode_values(core.Column([whole] * 200))
+    for size in range(len(whole)):
+        with pytest.raises(CorruptData):
+            core.decode_values(core.Column([whole[:size], whole[size:]]))
+
+
 def test_plain_values_and_states_are_stored_without_pickle():
     values = [7, core.Partial(7), {7: [7]}, core.Partial((0.5, 7)), "a", b"a", None]
     assert [len(row) for row in core.encode_values(values)] == [2, 3, 8, 14, 3, 3, 1]

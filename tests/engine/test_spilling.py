@@ -126,6 +126,17 @@ def test_a_bundle_stops_merging_while_combining_removes_nothing(second, runs, tm
     assert sum(value for each in segments for _, value in decoded(each.batches())) == 2400
 
 
+def test_a_buffer_that_has_reserved_its_room_takes_pairs_of_any_shape(tmp_path):
+    pairs = [(n, b"x" * 1000) for n in range(3000)] + [
+        ("k" * 1000 + str(n), n) for n in range(9000)
+    ]
+    output = map_output(pairs, tmp_path / "out", Workspace(tmp_path, 16 << 20))
+    found = [
+        pair for each in output.segments(range(PARTITIONS)) for pair in decoded(each.batches())
+    ]
+    assert (len(found), dict(found)) == (len(pairs), dict(pairs))
+
+
 def test_no_merge_reads_more_runs_than_the_merge_factor(workspace, tmp_path, monkeypatch):
     widths = []
 

@@ -24,6 +24,10 @@ class PlainBuffer:
         """What it will take while it is being sorted."""
         return self._pairs.nbytes + len(self._pairs) * core.SORT_BYTES_PER_ROW
 
+    def reserve(self, factor: float) -> None:
+        self._pairs.keys.reserve(factor)
+        self._pairs.values.reserve(factor)
+
     def add(self, batch: Batch) -> None:
         self._pairs.extend(batch)
         # This is quicker now than at the spill, since the keys are still in the processor's cache.
@@ -59,6 +63,9 @@ class GroupingBuffer:
     def repeats(self) -> float:
         """Logged values for each key."""
         return len(self._values) / max(1, len(self._table.keys))
+
+    def reserve(self, factor: float) -> None:
+        self._values.reserve(factor)
 
     def add(self, batch: Batch) -> None:
         groups = self._table.assign(batch.keys)

@@ -40,7 +40,7 @@ from cpython.unicode cimport (
 )
 from libc.math cimport INFINITY, fabs, floor, isfinite, isnan, nextafter, signbit
 from libc.stdint cimport (
-    INT64_MAX, INT64_MIN, UINT32_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
+    INT32_MAX, INT64_MAX, INT64_MIN, UINT32_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 )
 from libc.string cimport memchr, memcmp, memcpy, memset
 

@@ -13,6 +13,8 @@ from podfold.engine.partition import Partitioner
 from podfold.engine.workspace import Workspace
 from podfold.sealing import Seal
 
+# A buffer of this size gets all its room at once. Each doubling would copy it into new pages.
+RESERVE_FROM_BYTES = 2 << 20
 MOST_UNMERGED_SPILLS = 4  # Each is one more run for every reducer to merge.
 
 
@@ -29,8 +31,10 @@ class MapOutputBuffer:
         self._taken = Tally()  # since the last spill
 
     def add(self, batch: Batch) -> None:
+        before, limit = self._buffer.nbytes, self._workspace.spill_bytes
         self._buffer.add(self._taken.add(batch))
-        limit = self._workspace.spill_bytes
+        if before < RESERVE_FROM_BYTES <= (size := self._buffer.nbytes):
+            self._buffer.reserve(1.125 * limit / size)
         if self._buffer.nbytes >= limit and not (
             self._fold_in_table() and self._buffer.nbytes < limit // 2
         ):

@@ -135,9 +135,7 @@ def decode_pairs(batch: Batch) -> pa.RecordBatch | None:
         if (scalars := core.decode_scalars(column, key=name == "key")) is None:
             return None
         kind, buffers = pa.type_for_alias(scalars[0]), map(pa.py_buffer, scalars[1])
-        array = pa.Array.from_buffers(kind, len(batch), [None, *buffers])
-        usual = {pa.large_string(): pa.string(), pa.large_binary(): pa.binary()}
-        arrays[name] = _as(array, usual.get(kind, kind))
+        arrays[name] = pa.Array.from_buffers(kind, len(batch), [None, *buffers])
     return pa.RecordBatch.from_pydict(arrays)
 
 

@@ -112,6 +112,11 @@ cdef class Column:
         self.data.put_span(other.data.whole())
         self.rows += other.rows
 
+    def reserve(self, double factor):
+        """Make room for so many times what it holds. Memory that is not yet used costs nothing."""
+        self.offsets.reserve(<Py_ssize_t>(factor * self.offsets.size))
+        self.data.reserve(<Py_ssize_t>(factor * self.data.size))
+
     def inverted(self):
         """Every bit flipped. Keys then sort in reverse, since none is the start of another."""
         cdef Column result = Column()

@@ -196,25 +196,29 @@ cdef inline Scalar scalar_of(Span span, bint key) except *:
 
 def decode_scalars(Column column not None, *, bint key):
     """An Arrow type's name and its buffers, if all rows are of one plain type; otherwise None."""
-    if column.rows == 0:
+    if column.rows == 0 or column.data.size > INT32_MAX:
         return None
-    cdef Column out = Column()
+    cdef Bytes offsets = Bytes(), data = Bytes()
     cdef int tag = scalar_of(column.at(0), key).tag
     cdef Scalar scalar
     cdef Py_ssize_t row
+    cdef int32_t* ends = <int32_t*>offsets.grow(4 * (column.rows + 1))
+    ends[0] = 0
+    data.reserve(8 * column.rows if tag <= VALUE_FLOAT else column.data.size)
     for row in range(column.rows):
         scalar = scalar_of(column.at(row), key)
         if scalar.tag != tag or tag < 0:
             return None
         if tag == VALUE_INT:
-            out.data.put_word(scalar.integer)
+            data.put_word(scalar.integer)
         elif tag == VALUE_FLOAT:
-            out.data.put_span(Span(<const uint8_t*>&scalar.real, 8))
+            data.put_span(Span(<const uint8_t*>&scalar.real, 8))
         else:
-            out.append(scalar.text)
+            data.put_span(scalar.text)
+            ends[row + 1] = data.size
     if tag <= VALUE_FLOAT:
-        return "int64" if tag == VALUE_INT else "float64", [out.data]
-    return "large_string" if tag == VALUE_STR else "large_binary", [out.offsets, out.data]
+        return "int64" if tag == VALUE_INT else "float64", [data]
+    return "string" if tag == VALUE_STR else "binary", [offsets, data]
 
 
 def lines_to_strings(bytes block not None):

@@ -25,6 +25,8 @@ cdef enum:
     VALUE_DATETIME = 15
     NAME_SLOT_BITS = 9
     LONGEST_KEPT_NAME = 64
+    WIDEST_LAYOUT = 64
+    MISSES_PER_LAYOUT = 61  # so that dicts whose names all differ pay little for the layouts
     USUAL_VALUE_DEPTH = 20  # A deeper value may hold itself, which only pickle can store.
     MAX_VALUE_DEPTH = 1000  # as deep as Python's JSON parser goes by default
 
@@ -32,6 +34,9 @@ cdef enum:
 cdef tuple last_zone = (None, b"")
 # The names of dicts' fields that were decoded lately, by a hash of their bytes.
 cdef list recent_names = [""] * (1 << NAME_SLOT_BITS)
+# For each number of fields, the `Layout` of a recent dict.
+cdef list layouts = [None] * (WIDEST_LAYOUT + 1)
+cdef uint64_t layout_misses = 0
 
 
 @cython.final
@@ -255,6 +260,52 @@ cdef inline int take_fields(Reader* reader, uint64_t count, dict fields) except 
     return 0
 
 
+@cython.final
+@cython.internal
+cdef class Layout:
+    """The names of a row. A copy of `template` has them already, and so never has to grow."""
+
+    cdef dict template
+    cdef list names
+    cdef Column encoded
+
+    def __cinit__(self, dict row):
+        self.template, self.names, self.encoded = dict.fromkeys(row), list(row), encode_values(row)
+
+    cdef inline bint takes_name(self, Reader* reader, Py_ssize_t at) noexcept:
+        cdef Span name = self.encoded.at(at)
+        if name.size > reader.end - reader.next or not equal(name, Span(reader.next, name.size)):
+            return False
+        reader.next += name.size
+        return True
+
+
+cdef dict take_dict(Reader* reader, Py_ssize_t count):
+    global layout_misses
+    cdef Layout layout = layouts[count] if count <= WIDEST_LAYOUT else None
+    cdef Py_ssize_t at = 0
+    cdef dict fields
+    if layout is not None and layout.takes_name(reader, 0):
+        fields = layout.template.copy()
+        while at == 0 or layout.takes_name(reader, at):
+            fields[layout.names[at]] = take_value(reader)
+            at += 1
+            if at == count:
+                return fields
+        fields = {name: fields[name] for name in layout.names[:at]}
+    else:
+        fields = {}
+    take_fields(reader, count - at, fields)
+    layout_misses += 1
+    if layout_misses % MISSES_PER_LAYOUT == 0 and 0 < count <= WIDEST_LAYOUT:
+        for name in fields:
+            if type(name) is not str or len(name) > LONGEST_KEPT_NAME:
+                return fields
+        if len(fields) == count:
+            layouts[count] = Layout(fields)
+    return fields
+
+
 cdef object take_other_value(Reader* reader, uint8_t tag):
     cdef Span text
     if tag == VALUE_FLOAT:
@@ -274,9 +325,7 @@ cdef object take_other_value(Reader* reader, uint8_t tag):
     if count > <uint64_t>(reader.end - reader.next):
         raise cut_short()
     if tag == VALUE_DICT:
-        fields = {}
-        take_fields(reader, count, fields)
-        return fields
+        return take_dict(reader, count)
     if tag == VALUE_TUPLE:
         parts = PyTuple_New(count)
         for at in range(count):
