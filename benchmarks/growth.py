@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 sys.path.append(str(Path(__file__).parents[1] / "tests/support"))
 
@@ -14,6 +15,7 @@ from contenders import Trial, podfold, trial
 from measuring import measure, process_table
 
 PLAIN = podfold("plain")
+WIDE_LINES_IN_A_MIB = 256
 
 
 def tenfold(bench: Bench) -> str:
@@ -31,6 +33,58 @@ def tenfold(bench: Bench) -> str:
             ]
         )
     return table(["Ten times the data", "Time", "(aim: 12)", "Largest process", "(1.25)"], rows)
+
+
+def verbs(bench: Bench) -> str:
+    """The smaller input already fills the buffers: the sort buffer, or Parquet's larger ones."""
+    rows = []
+    for peaks_of, size in (
+        (_verbs_peaks, bench.megabytes // 8),
+        (_tables_peaks, bench.megabytes // 4),
+    ):
+        small, large = peaks_of(bench, size), peaks_of(bench, 10 * size)
+        sizes = f"{size} → {10 * size} MiB"
+        rows += [[name, sizes, *_change(small[name], large[name], "MiB")] for name in small]
+    return table(["Ten times the data", "Input", "Largest process", "(aim: 1.25)"], rows)
+
+
+def _verbs_peaks(bench: Bench, megabytes: int) -> dict[str, int]:
+    lines = _wide_lines(bench, megabytes)
+    jobs = ("iterate", "repartition", "side")
+    return {f"`{job}`": _peak(bench, megabytes, job, lines) for job in jobs}
+
+
+def _tables_peaks(bench: Bench, megabytes: int) -> dict[str, int]:
+    lines, peaks = _wide_lines(bench, megabytes), {}
+    with tempfile.TemporaryDirectory(dir=bench.work) as tables:
+        storage = {"catalog": f"sqlite:///{tables}/catalog.db", "warehouse": f"{tables}/lake"}
+        peak = partial(_peak, bench, megabytes, storage=storage)
+        for kind, url in (("Delta", f"{tables}/delta"), ("Iceberg", "iceberg://db/lines")):
+            place = {"url": url, "format": kind.lower()}
+            peaks[f"{kind} output"] = peak("write", lines, output=place | {"partitionBy": ["part"]})
+            peaks[f"{kind} input"] = peak("read", place)
+    return peaks
+
+
+def _wide_lines(bench: Bench, megabytes: int) -> dict[str, str]:
+    def write(folder: Path) -> None:
+        with (folder / "wide.txt").open("w") as file:
+            for _ in range(megabytes):
+                print(os.urandom(1 << 19).hex("\n", (1 << 19) // WIDE_LINES_IN_A_MIB), file=file)
+
+    return {"url": str(bench.folder(f"wide-{megabytes}", write))}
+
+
+def _peak(bench: Bench, megabytes: int, job: str, input: dict[str, str], **settings: Any) -> int:
+    """One map task reads the whole input, so that a task that held on to its records would show."""
+    inputs = {"data": input | {"splitSize": f"{2 * megabytes}Mi"}}
+    contender = podfold("verbs", inputs=inputs, shuffle={"sortBuffer": "8Mi"}, **settings)
+    done = trial(contender, job, Path(), bench.work)
+    print(job, megabytes, done.cost, file=sys.stderr)
+    # A table that is written is checked when it is read.
+    if job != "write" and done.digest["lines"] != megabytes * WIDE_LINES_IN_A_MIB:
+        sys.exit(f"{job} wrote {done.digest['lines']} lines, and not one for each that it read")
+    return done.cost.process_peak_mib
 
 
 def shapes(bench: Bench) -> str:
@@ -148,4 +202,4 @@ def _against_first(title: str, trials: dict[str, Trial], aim: float) -> str:
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, small_files, shapes, through_s3, memory, tenfold)
+    run_parts(__doc__, small_files, shapes, through_s3, memory, tenfold, verbs)

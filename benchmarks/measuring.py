@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import os
 import re
+import resource
 import subprocess
 import threading
 from dataclasses import dataclass
@@ -58,6 +59,17 @@ def _descendants(spared: set[int]) -> dict[int, Process]:
     return found
 
 
+def _wait(pid: int, peaks_kib: list[int]) -> int:
+    """Its exit code. Samples miss a short process's peak, so note the kernel's exact record too.
+
+    That covers the descendants that it waited for, but a child inherits ours, which means nothing.
+    """
+    _, status, usage = os.wait4(pid, 0)
+    if usage.ru_maxrss > resource.getrusage(resource.RUSAGE_SELF).ru_maxrss:
+        peaks_kib.append(usage.ru_maxrss)
+    return os.waitstatus_to_exitcode(status)
+
+
 def measure(command: list[str], folder: Path, environment: dict[str, str]) -> Cost:
     """Run a command in a folder, where its output goes to the file `log`.
 
@@ -88,10 +100,10 @@ def measure(command: list[str], folder: Path, environment: dict[str, str]) -> Co
             stderr=log,
         )
     threading.Thread(target=sample, daemon=True).start()
-    child.wait()
+    child.returncode = _wait(child.pid, peaks_kib)
     while orphans := [p for p, row in _descendants(spared).items() if row.parent == os.getpid()]:
         for pid in orphans:
-            os.waitpid(pid, 0)
+            _wait(pid, peaks_kib)
     finished.set()
     if child.returncode:
         raise RuntimeError(f"{command} failed:\n{(folder / 'log').read_text()[-3000:]}")
