@@ -9,7 +9,7 @@ from podfold.engine.combine_policy import Policies, new_policies
 from podfold.spec import Combine, Shuffle, parse_quantity
 
 MAX_BLOCK_BYTES = 256 << 10  # A block and its compressed twin stay in the processor's cache.
-MAX_DEFAULT_BUFFER_BYTES = 256 << 20
+MAX_DEFAULT_BUFFER_BYTES = 192 << 20
 
 
 def buffer_bytes_for(shuffle: Shuffle, task_memory_bytes: int) -> int:
