@@ -34,20 +34,27 @@ cdef inline int put_field(Bytes out, field, text_of) except -1:
     return out.put_span(Span(rendered, len(rendered)))
 
 
+cdef inline bint has_line_break(Span text) noexcept:
+    if memchr(text.data, c"\n", text.size):
+        return True
+    return memchr(text.data, c"\r", text.size) != NULL
+
+
 cdef inline int check_pair(Bytes out, Py_ssize_t start, Py_ssize_t tab) except -1:
     """Refuse the pair that was written from `start` on, if it would not be read back as one."""
-    cdef Py_ssize_t at
-    cdef uint8_t byte
-    for at in range(start, out.size):
-        byte = out.data[at]
-        if byte <= c"\r" and (byte == c"\n" or byte == c"\r" or (byte == c"\t" and at < tab)):
-            key = bytes_of(Span(out.data + start, tab - start)).decode(errors="backslashreplace")
-            raise BadYield(
-                f"text output cannot hold the pair with the key {excerpt(key)}: its "
-                f"{'key' if at < tab else 'value'} has a {'tab' if byte == 9 else 'line break'}; "
-                "remove that, or set `output.format` to jsonl, csv or parquet"
-            )
-    return 0
+    cdef const uint8_t* pair = out.data + start
+    if memchr(pair, c"\t", tab - start):
+        problem = "key has a tab"
+    elif has_line_break(Span(pair, out.size - start)):
+        part = "key" if has_line_break(Span(pair, tab - start)) else "value"
+        problem = f"{part} has a line break"
+    else:
+        return 0
+    key = bytes_of(Span(pair, tab - start)).decode(errors="backslashreplace")
+    raise BadYield(
+        f"text output cannot hold the pair with the key {excerpt(key)}: its {problem}; "
+        "remove that, or set `output.format` to jsonl, csv or parquet"
+    )
 
 
 def render_records(records, text_of, Py_ssize_t block_bytes):
