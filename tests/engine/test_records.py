@@ -1,7 +1,7 @@
 """The compiled join, filter, rows and decoding of dicts against plain Python."""
 
 from collections import OrderedDict, namedtuple
-from copy import deepcopy
+from copy import copy, deepcopy
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import partial
@@ -77,8 +77,21 @@ def test_a_lookup_gives_what_nested_loops_give_in_their_order(keep_left):
     ]
     unread = iter(rights)
     lookup = core.Lookup(takewhile(len, (core.encode_pairs(unread, 500) for _ in count())))
-    for _ in range(2):  # Neither side is the worse for it.
-        assert list(described(lookup.join(lefts, keep_left, lambda *_: None))) == expected
+    # A pair, its value or the value's fields may be the mapper's, and must be none the worse.
+    for pairs in (lefts, ((k, a) for k, a in lefts), ((k, copy(a)) for k, a in lefts), lefts):
+        assert list(described(lookup.join(pairs, keep_left, lambda *_: None))) == expected
+
+
+def test_a_lookup_gives_its_last_match_a_left_value_that_nothing_else_holds():
+    made = []
+
+    def row():
+        made.append(id(fields := {"a": 1}))
+        return fields
+
+    lookup = core.Lookup([core.encode_pairs(iter([("k", 0), ("k", 1)]), 99)])
+    matches = list(lookup.join((("k", row()) for _ in "1"), False, lambda *_: None))
+    assert [id(left) in made for _, (left, _) in matches] == [False, True]
 
 
 def test_a_lookup_tells_of_each_key_unless_it_is_like_an_earlier_one():

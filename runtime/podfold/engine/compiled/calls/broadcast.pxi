@@ -9,7 +9,18 @@
 # Uses calls/progress.pxi: progress
 # Uses calls/map.pxi: next_record_of, pair_of
 
+cdef extern from "Python.h":
+    Py_ssize_t Py_REFCNT(PyObject*)
+    PyObject* PyTuple_GET_ITEM(PyObject*, Py_ssize_t)
+
 cdef uint8_t NO_MATCH = VALUE_NONE
+
+
+cdef inline bint has_only_reference(PyObject* record) noexcept:
+    """Whether it is a pair whose value only the caller can reach, which then needs no copy."""
+    if Py_REFCNT(record) > 1 or type(<object>record) is not tuple or len(<tuple>record) != 2:
+        return False
+    return Py_REFCNT(PyTuple_GET_ITEM(record, 1)) == 1
 
 
 cdef object shape_of(key):
@@ -78,11 +89,17 @@ cdef class Lookup:
             start[0] += value.size
         return 0
 
-    cdef inline Span values_of(self, Span key) noexcept:
+    cdef inline Span bucket_of(self, Span key) noexcept:
+        """Its entries arrive in the cache while the caller does something else."""
         cdef uint32_t* start = self.starts.items() + (hash_of(key) & self.mask)
-        cdef const uint8_t* entry = self.entries.data + start[0]
+        prefetch(self.entries.data + start[0])
+        prefetch(self.entries.data + start[1])
+        return Span(self.entries.data + start[0], start[1] - start[0])
+
+    cdef inline Span values_in(self, Span bucket, Span key) noexcept:
+        cdef const uint8_t* entry = bucket.data
         cdef Span own, values
-        while entry < self.entries.data + start[1]:
+        while entry < bucket.data + bucket.size:
             own = Span(entry + 8, load_word(entry) >> 32)
             values = Span(own.data + own.size, <uint32_t>load_word(entry))
             if equal(own, key):
@@ -99,27 +116,33 @@ cdef class Lookup:
         global progress
         cdef Bytes key_bytes = Bytes(), left_bytes = Bytes()
         cdef dict restorers = {}  # by shape
-        cdef Span values
+        cdef Span bucket, values
         cdef Reader matches
-        cdef bint flat
+        cdef bint flat, is_ours
         records = iter(records)
         while (record := next_record_of(records)) is not EXHAUSTED:
             progress += 1
+            is_ours = has_only_reference(<PyObject*>record)
             given, left = pair_of(record)
             key_bytes.size = left_bytes.size = 0
             put_key(key_bytes, given, 0)
-            key, shape = key_of(key_bytes.whole()), shape_of(given)
+            bucket = self.bucket_of(key_bytes.whole())
+            key, shape, flat = key_of(key_bytes.whole()), shape_of(given), is_flat(left)
             if shape is None or (restore := restorers.get(shape, EXHAUSTED)) is EXHAUSTED:
                 restore = restorers[shape] = meet(given, key)
-            values = self.values_of(key_bytes.whole())
+            values = self.values_in(bucket, key_bytes.whole())
             if not (values.size or keep_left):
                 continue
             matches = reader_of(values if values.size else Span(&NO_MATCH, 1))
             if restore is not None:
                 key = restore(key)
-            if not (flat := is_flat(left)):
+            if not flat:
                 put_value(left_bytes, left)
             while matches.next < matches.end:
                 progress += 1
-                own = copy_of_flat(left) if flat else value_of(left_bytes.whole())
-                yield key, (own, take_value(&matches))
+                right = take_value(&matches)
+                if not flat:
+                    own = value_of(left_bytes.whole())
+                else:
+                    own = left if is_ours and matches.next == matches.end else copy_of_flat(left)
+                yield key, (own, right)
