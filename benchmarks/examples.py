@@ -2,6 +2,7 @@
 
 Each figure is the median CPU time of a process tree, with start-up. The contenders take turns, with
 only loopback up, and their outputs are checked. The peers' scripts say how they are set up.
+The embeddings' aim is for `--texts 4000` or more: on fewer, start-up and a recut decide the ratio.
 """
 
 import argparse
