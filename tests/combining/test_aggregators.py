@@ -2,6 +2,7 @@
 
 import bisect
 import datetime as dt
+import functools
 import math
 import random
 import statistics
@@ -90,7 +91,7 @@ def test_a_small_distinct_count_is_exact_where_a_sketch_would_miss_a_value():
     assert result(agg.approx_distinct(), [*values, *padding, "one too many"]) == 256
 
 
-@pytest.mark.parametrize("count", [256, 257, 1024, 1025, 1536, 1537, 3000, 70_000])
+@pytest.mark.parametrize("count", [256, 257, 768, 769, 1536, 1537, 3000, 40_000])
 def test_a_distinct_count_is_the_librarys_own_from_one_size_on_however_it_is_split(count):
     distinct, values = agg.approx_distinct(), [f"user-{n}" for n in range(count)] * 2
     sketch, union = sketch_of(values), datasketches.hll_union(14)
@@ -101,7 +102,13 @@ def test_a_distinct_count_is_the_librarys_own_from_one_size_on_however_it_is_spl
         states = [distinct.lift_all(values[at : at + size]) for at in range(0, len(values), size)]
         merged = distinct.merge_all(states)
         assert (bool(merged[1]), distinct.finish(merged)) == (count > 256, expected)
-    check_laws(distinct, values[:300])
+        assert (
+            distinct.finish(functools.reduce(distinct.merge, [*states[:200], merged])) == expected
+        )
+
+
+def test_a_distinct_count_is_lawful_around_the_size_where_it_becomes_a_sketch():
+    check_laws(agg.approx_distinct(), list(range(300)))
 
 
 def sketch_of(values):

@@ -4,6 +4,7 @@ import functools
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from decimal import Inexact
+from itertools import chain
 from typing import Any, ClassVar, Self
 
 from podfold.agg.decimals import MOST_DIGITS
@@ -189,7 +190,7 @@ def lift_all(aggregator: Aggregator, values: list[Any]) -> Any:
 def merge_all(aggregator: Aggregator, states: list[Any]) -> Any:
     """One state out of one or more, of which any may be `Gathered`."""
     if Gathered in map(type, states):
-        values = [value for state in states if type(state) is Gathered for value in state]
+        values = [*chain.from_iterable(state for state in states if type(state) is Gathered)]
         states = [state for state in states if type(state) is not Gathered]
         states.append(lift_all(aggregator, values))
     if isinstance(aggregator, Builtin):

@@ -1,4 +1,4 @@
-"""`approx_distinct`. Only a process that meets a key with many values imports `datasketches`."""
+"""`approx_distinct`. Only a process that meets a key with many values loads `datasketches`."""
 
 import struct
 from typing import Any
@@ -8,14 +8,17 @@ from podfold.agg.base import Checked
 from podfold.agg.identity import COUNTABLE, identity
 
 LOG2_REGISTERS = 14  # a standard error of 1.04 / sqrt(2**14), or 0.8%
+REGISTERS = 2**LOG2_REGISTERS
 MOST_EXACT_VALUES = 256  # of a key whose count is exact
 HASH_BYTES, COUPON_BYTES = 16, 4
 
-# A small sketch is stored as a header and its coupons, in every language of Apache DataSketches.
-# The header says: 3 words, version 1, HyperLogLog, its registers, a table of 2**5 slots to start
-# with, compact, and a set that will become a byte for each register. Then comes the count.
+# The stored form of a sketch is the same in every language of Apache DataSketches. A large one is a
+# header and its registers. A small one is a header and its coupons, so two are merged by joining
+# those. This header says: 3 words, version 1, HyperLogLog, the registers, 2**5 slots to start with,
+# compact, and a set that will become a byte for each register. Its last word is the count.
 _SET_HEADER = bytes([3, 1, 7, LOG2_REGISTERS, 5, 8, 0, 9])
-MOST_IN_A_SET = 1024  # The format allows 1,536.
+_FLAGS_AT, _OUT_OF_ORDER = 5, 16
+MOST_IN_A_SET = REGISTERS * 3 // 32
 
 State = tuple[bytes, bytes]  # hashes, and a sketch; one of them is empty
 
@@ -46,10 +49,12 @@ class ApproxDistinct(Checked):
         hashes, sketch = state
         if not sketch:
             return len(hashes) // HASH_BYTES
-        # Registers that were never merged would use an estimator that depends on the order of
-        # their values. A union with themselves changes nothing else.
-        has_registers = len(sketch) > 2**LOG2_REGISTERS
-        return round(float(_union([sketch] * (1 + has_registers)).get_estimate()))
+        import datasketches
+
+        # Without this flag, the estimate would depend on the order in which the values came.
+        flagged = bytearray(sketch)
+        flagged[_FLAGS_AT] |= _OUT_OF_ORDER
+        return round(float(datasketches.hll_sketch.deserialize(bytes(flagged)).get_estimate()))
 
     def _of_nothing(self) -> int:
         return 0
@@ -58,24 +63,22 @@ class ApproxDistinct(Checked):
 def _state(hashes: bytes, sketches: list[bytes]) -> State:
     if not sketches and (few := core.without_repeats(hashes, MOST_EXACT_VALUES)) is not None:
         return few, b""
-    coupons, step = core.coupons(hashes), MOST_IN_A_SET * COUPON_BYTES
-    sketches += [_small_sketch(coupons[at : at + step]) for at in range(0, len(coupons), step)]
-    if len(sketches) == 1:
-        return b"", sketches[0]
-    import datasketches
-
-    # A byte for each register is quicker to merge than four bits, and the shuffle compresses it.
-    return b"", _union(sketches).get_result(datasketches.HLL_8).serialize_compact()
+    large = [each for each in sketches if len(each) > REGISTERS]
+    small = [each[4 * each[0] :] for each in sketches if len(each) <= REGISTERS]
+    coupons, step = b"".join([core.coupons(hashes), *small]), MOST_IN_A_SET * COUPON_BYTES
+    sketches = large + [_set_of(coupons[at : at + step]) for at in range(0, len(coupons), step)]
+    return b"", sketches[0] if len(sketches) == 1 else _union(sketches)
 
 
-def _small_sketch(coupons: bytes) -> bytes:
+def _set_of(coupons: bytes) -> bytes:
     return _SET_HEADER + struct.pack("<I", len(coupons) // COUPON_BYTES) + coupons
 
 
-def _union(sketches: list[bytes]) -> Any:
+def _union(sketches: list[bytes]) -> bytes:
     import datasketches
 
     union = datasketches.hll_union(LOG2_REGISTERS)
-    for sketch in sorted(sketches, key=len, reverse=True):  # The first is copied, and not added.
+    for sketch in sketches:
         union.update(datasketches.hll_sketch.deserialize(sketch))
-    return union
+    # A byte for each register is quicker to merge than four bits, and the shuffle compresses it.
+    return bytes(union.get_result(datasketches.HLL_8).serialize_compact())
