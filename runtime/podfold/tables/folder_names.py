@@ -32,6 +32,7 @@ def folder_name(column: str, value: str | None) -> str:
     return f"{_escape(column)}={_escape(value) if value else NULL_MARKER}"
 
 
+@lru_cache(maxsize=4096)
 def parse_folder_name(name: str) -> tuple[str, str | None] | None:
     """The column and its value, or None for an ordinary folder.
 

@@ -7,6 +7,7 @@ numbers. That is right only between texts of one shape, so `03.03.2026` cannot b
 import re
 from collections.abc import Mapping
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 from podfold.errors import JobError, ManifestError, excerpt
@@ -62,6 +63,7 @@ class _Condition:
         only = [self._read(parts) for parts in listed]
         starts = {tuple(each[:n]) for each in only for n in range(len(each) + 1)}
         self._starts = None if bounds.in_ is None else starts
+        self._value = lru_cache(maxsize=4096)(self._read_value)  # Many files share each text.
 
     def may_hold(self, texts: Texts) -> bool:
         known: list[Any] = []
@@ -105,7 +107,7 @@ class _Condition:
             ) from None
         return values
 
-    def _value(self, index: int, text: str | None) -> Any:
+    def _read_value(self, index: int, text: str | None) -> Any:
         column = self._columns[index]
         if text is None:
             return None
