@@ -119,6 +119,17 @@ def test_a_run_writes_only_the_days_whose_input_or_files_have_changed(tmp_path, 
         assert report.run(first="b") == []
 
 
+@pytest.mark.parametrize(
+    "folder_url", [pytest.param("s3", marks=pytest.mark.s3), "azure", "gcs"], indirect=True
+)
+def test_files_stay_on_every_store(tmp_path, folder_url):
+    report = Report(tmp_path, "parquet")
+    report.write(folder_url, incremental=True)
+    report.add("c", 1)
+    assert "kept 2 unchanged files" in report.write(folder_url, incremental=True).message
+    assert "kept 3 unchanged files" in report.write(folder_url, incremental=True).message
+
+
 def test_replace_partitions_leaves_a_day_that_has_left_the_window(tmp_path):
     report = Report(tmp_path, "parquet", "ReplacePartitions")
     report.run()
