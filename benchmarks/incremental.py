@@ -92,8 +92,12 @@ def run(
     manifest_path.write_text(json.dumps(manifest | {"metadata": {"name": "traffic"}, "spec": spec}))
     command = [sys.executable, "-m", "podfold", "run", "job.json", "--workers", str(WORKERS)]
     cost = measure(command, folder, {})
-    print(cost, *(folder / "log").read_text().splitlines()[1:2], file=sys.stderr)
+    print(cost, summary_in(folder), file=sys.stderr)
     return cost
+
+
+def summary_in(folder: Path) -> str:
+    return next(line for line in (folder / "log").read_text().splitlines() if "wrote " in line)
 
 
 def run_duckdb(folder: Path, columns: Sequence[str], first_hour: int) -> Cost:
@@ -133,7 +137,6 @@ def report(args: argparse.Namespace, folder: Path, columns: Sequence[str]) -> st
             write_hour(logs, hour, rows)
 
     write_hour(folder / "empty" / "logs", 0, 1)
-    empty = median_of([run(folder / "empty", columns, incremental=False) for _ in range(5)])
     data = Bench(args.work, 0, 0).folder(f"hourly-{hours}-{args.file_kib}", fill)
     shutil.copytree(
         data, logs := folder / "logs", copy_function=lambda a, b: Path(b).hardlink_to(a)
@@ -149,10 +152,15 @@ def report(args: argparse.Namespace, folder: Path, columns: Sequence[str]) -> st
     # Without a window a first run keeps a bundle for each hour, as a pipeline does that has run
     # hourly from the start. Later runs have more to read then, so they are measured on that.
     by_hour = run(folder, columns, incremental=True, first_hour=None)
-    full, hourly = median_of(fulls), []
+    full, hourly, empties = median_of(fulls), [], []
     for hour in range(hours, hours + args.more_hours):
         write_hour(logs, hour, rows)
         hourly.append(run(folder, columns, incremental=True))
+        if "mapped 1 of" not in (summary := summary_in(folder)):
+            sys.exit(f"the code or the data changed meanwhile, perhaps by a new link: {summary}")
+        # In turn, since the machine's speed drifts by more than an hour costs.
+        empties.append(run(folder / "empty", columns, incremental=False))
+    empty = median_of(empties)
     costs = {"a plain run": full}
     if firsts:
         costs["the first incremental run"] = median_of(firsts)

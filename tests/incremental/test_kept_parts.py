@@ -44,6 +44,7 @@ class Report:
         self.path, self.format, self.if_exists = path, format, if_exists
         self.catalog = iceberg_tables.catalog_in(path) if format == "iceberg" else None
         self.runs = 0
+        self.before_task = lambda task: None
         write_files(path, {"rates": "1\n"})
         for day in DAYS:
             self.add(day, 0)
@@ -57,6 +58,7 @@ class Report:
         settings = {"format": self.format, "partitionBy": ["day"], "ifExists": self.if_exists}
         outcome = run_in_process(
             self.path,
+            self.before_task,
             code=PRELUDE + job,
             inputs={"logs": logs | {"where": {"day": {"from": first}}}, "rates": {"url": "rates"}},
             output={"url": f"iceberg://db/{name}" if self.catalog else name} | settings | output,
@@ -186,6 +188,33 @@ def test_rows_that_someone_deleted_from_a_delta_table_come_back(tmp_path):
     stray = pa.table({"day": ["b"], "url": ["/9"], "value": [1]})
     deltalake.write_deltalake(tmp_path / "out", stray, mode="append")
     assert report.run() == ["a"]
+
+
+def test_a_delta_commit_is_refused_if_a_file_that_it_keeps_has_left_the_table(tmp_path):
+    report = Report(tmp_path, "delta")
+    report.run()
+    report.add("c", 1)
+
+    def delete(task):
+        deltalake.DeltaTable(tmp_path / "out").delete("day = 'a'")
+
+    report.before_task = delete
+    with pytest.raises(AssertionError, match="another writer changed the table"):
+        report.write("out", incremental=True)
+    report.before_task = lambda task: None
+    assert report.run() == ["a", "c"]
+
+
+def test_each_of_several_tables_keeps_its_own_files(tmp_path):
+    joined = "logs.map(by_page).join(logs.map(by_page)).rows('day', 'url')"
+    job, report = f"{{'sums': {SUM}, 'pairs': {joined}}}", Report(tmp_path, "jsonl")
+    report.write("out", job, incremental=True)
+    report.add("c", 1)
+    assert "kept 4 unchanged files" in report.write("out", job, incremental=True).message
+    report.write("full", job)
+    ours, full = ([f.read_text() for f in report.files(name)] for name in ("out", "full"))
+    assert ours == full
+    assert len(json.loads((tmp_path / "out/sums/_SUCCESS").read_text())["files"]) == 3
 
 
 def test_an_iceberg_column_that_was_dropped_and_added_again_is_filled(tmp_path):

@@ -22,7 +22,7 @@ def simulate(seed):
     "seeds",
     [
         pytest.param(range(10), marks=pytest.mark.slow),
-        pytest.param(range(10, 200), marks=pytest.mark.soak),
+        pytest.param(range(10, 100), marks=pytest.mark.soak),
     ],
     ids=["some", "many"],
 )

@@ -26,7 +26,7 @@ from podfold.coordinator.incremental.catalogue import Tree, leaves
 from podfold.coordinator.incremental.kept_folder import KeptFolder
 from podfold.coordinator.output.tables import Keepable
 from podfold.coordinator.state import RunContext
-from podfold.errors import CorruptData, StoreError
+from podfold.errors import CorruptData, JobError
 from podfold.protocol.run import Message
 from podfold.protocol.tasks import Entry, Part, ReduceTask, StepShape, tables_of_steps
 from podfold.scheduler import Accepted, StageSpec
@@ -139,7 +139,7 @@ class KeptParts:
             context.lease.renew()  # Otherwise we may have looked at another run's files.
             data = Seal(self._url).close(msgspec.json.encode(tables))
             context.store.retry(context.store.plain.put, self._url, data)
-        except StoreError as error:
+        except JobError as error:
             _log.info("the next run cannot keep this run's output files: %s", error)
 
     def _as_published(self, stage: str) -> list[Accepted]:
