@@ -1,13 +1,16 @@
 """What a run imports once, before it forks its slots."""
 
+import gc
 import json
+import os
 
 import msgspec
 import pytest
 
 from jobs import Finished, podfold, write_files, write_manifest
+from podfold.code.fingerprint import ALL_VARIABLES, version_now
 from podfold.spec import JobSpec
-from podfold.worker.preload import shared_modules
+from podfold.worker.preload import preload, shared_modules
 
 
 @pytest.mark.parametrize(
@@ -52,3 +55,13 @@ def test_a_slot_has_one_core_and_its_own_random_numbers_whoever_imports_arrow(
     manifest = write_manifest(tmp_path, code, inputs=inputs, output=output)
     (line,) = Finished(podfold("run", manifest, f"--workers={workers}"), tmp_path / "out").lines
     assert json.loads(line) == {"shared": workers > 1, "cores": 1, "pool": "system"}
+
+
+def test_the_variables_that_it_sets_are_in_no_fingerprint(monkeypatch):
+    """A coordinator's pod lacks them, and would take that for a change in every incremental run."""
+    monkeypatch.setattr(os, "environ", {})
+    monkeypatch.setattr(gc, "freeze", lambda: None)
+    manifest = {"code": "pass", "inputs": {"rows": {"url": "/in"}}, "output": {"url": "/out"}}
+    preload(msgspec.convert(manifest, JobSpec), slots=1)
+    assert os.environ
+    assert version_now(ALL_VARIABLES, os.environ) == version_now(ALL_VARIABLES, {})

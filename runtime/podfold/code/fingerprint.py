@@ -30,10 +30,11 @@ VARIABLE, ALL_VARIABLES = "the environment variable ", "the list of environment 
 TOO_MANY = "more files"  # stands for those that a process opened past its limit
 IN_POOL = "in the pool "
 
-# These say where a process runs, and so differ from pod to pod.
+# These differ from pod to pod. They say where a process runs, or a worker has set them for itself.
 PER_POD = re.compile(
-    r"HOSTNAME|OMP_NUM_THREADS|(PODFOLD|KUBERNETES|NVIDIA)_.*|\w+_VISIBLE_DEVICES"
+    r"HOSTNAME|(PODFOLD|KUBERNETES|NVIDIA)_.*|\w+_VISIBLE_DEVICES"
     r"|\w+_(SERVICE_(HOST|PORT\w*)|PORT_\d+_(TCP|UDP)\w*)"
+    r"|OMP_NUM_THREADS|ARROW_DEFAULT_MEMORY_POOL"
 )
 # These describe a shell or a login. They count only if the job's own code asks for them by name.
 _PER_SESSION = re.compile(
