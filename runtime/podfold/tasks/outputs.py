@@ -24,8 +24,7 @@ from podfold.tasks.bundle import kept_url
 from podfold.tasks.program import Program
 
 if TYPE_CHECKING:
-    from podfold.tables.iceberg.rows import PartitionedRows
-    from podfold.tables.partitioned.writers import PartitionedLines, PartitionedTable
+    from podfold.tables.partitioned.writers import PartitionedLines, SortingWriter
 
 # A small file costs mostly the wait for the store's answer, so several are finished at once.
 FINISHED_AT_ONCE = 8
@@ -215,9 +214,7 @@ class PartFiles:
             raise JobError(f"in the table {self._table}: {message}") from None
 
 
-def _open_partitioned(
-    output: Output, setting: str
-) -> "PartitionedRows | PartitionedLines | PartitionedTable":
+def _open_partitioned(output: Output, setting: str) -> "SortingWriter | PartitionedLines":
     """All import Arrow."""
     if isinstance(output, TableFiles) and output.placement.partitions:
         from podfold.tables.iceberg.rows import PartitionedRows

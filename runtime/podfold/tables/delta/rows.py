@@ -8,25 +8,25 @@ from collections.abc import Iterable
 
 import pyarrow as pa
 
-from podfold.formats.table_writer import BatchingWriter, BatchSpool
+from podfold.formats.table_writer import BatchSpool
 from podfold.spec import Output
 from podfold.tables.delta.schema import arrow_schema
 from podfold.tables.lake.source import type_text
 from podfold.tables.partitioned.folders import PartitionFolders
 from podfold.tables.partitioned.sorter import FolderSorter
-from podfold.tables.partitioned.writers import PartitionedTable
+from podfold.tables.partitioned.writers import Files, SortingWriter
 
 
-class InferredPartitions(PartitionedTable):
-    _spool: BatchSpool
-
+class InferredPartitions(SortingWriter):
     def __init__(self, output: Output, setting: str) -> None:
-        BatchingWriter.__init__(self, output)
+        super().__init__(output)
         self.folders, self.sorter = PartitionFolders(output, setting), FolderSorter()
-        self._setting, self._declared, self._spool = setting, {}, BatchSpool(self)
+        self._setting, self._spool = setting, BatchSpool(self)
 
-    def add(self, batch: pa.RecordBatch) -> None:
-        self._spool.write(batch)
+    def files(self) -> Files:
+        if self.rows:
+            self.folders.require_columns(set[str]().union(*self.neighbours))
+        yield from super().files()
 
     def _sort(self, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
         names = self.folders.columns

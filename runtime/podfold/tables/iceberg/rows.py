@@ -27,9 +27,6 @@ class PartitionedRows(SortingWriter):
         self._schema = pa.schema(arrow_types(output.columns))
         self._spool = None if output.columns else BatchSpool(self)
 
-    def add(self, batch: pa.RecordBatch) -> None:
-        self._hold(batch)
-
     def _sort(self, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
         self._schema = schema
         for batch in filter(len, batches):

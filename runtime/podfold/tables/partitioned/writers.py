@@ -48,7 +48,7 @@ class SortingWriter(BatchingWriter):
     def _sort(self, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
         """Take this schema for the files, and give the batches to the sorter."""
 
-    def _hold(self, batch: pa.RecordBatch) -> None:
+    def add(self, batch: pa.RecordBatch) -> None:
         if self._spool:
             self._spool.write(batch)
         else:
@@ -91,7 +91,7 @@ class PartitionedTable(SortingWriter):
         columns = dict(zip(batch.schema.names, batch.columns, strict=True))
         numbers = {self._number.name: array_of(self.folders.of_batch(batch))}
         numbered = pa.record_batch(self._without_partitions(columns) | numbers)
-        self._hold(numbered)
+        super().add(numbered)
 
     def files(self) -> Files:
         if self.rows:
