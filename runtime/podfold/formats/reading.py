@@ -7,11 +7,22 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from podfold.counters import current
 from podfold.errors import excerpt
-from podfold.formats.streams.content import Content, codec_name, is_bytewise, is_noise, transcode
+from podfold.formats.streams.content import (
+    Content,
+    OnDamage,
+    codec_name,
+    is_bytewise,
+    is_noise,
+    transcode,
+)
+from podfold.formats.streams.fetching import fetch_ahead
 from podfold.formats.streams.lines import BLOCK_BYTES, line_blocks, line_range, lines_before, stream
 from podfold.privacy import harmless
-from podfold.protocol.tasks import Entry
+from podfold.protocol.tasks import Entry, Piece
+from podfold.spec import Input
+from podfold.store import Blob
 
 BATCH_BYTES = 2 * 1024 * 1024
 _MOST_BYTES_TO_COUNT = 256 * 1024 * 1024
@@ -60,8 +71,10 @@ class Reading(Content):
     on_bad: Callable[[BadRecord], None]
     earlier_bytes: int  # of the split's other pieces
     on_file: OnFile
-    constants: Collection[str]  # the columns that the file's table gives to its rows
-    remedy_for: Callable[[str], str | None]  # the table's advice on a column that is missing
+    # The file's table sets these: the columns that it gives to the rows, and its advice on one
+    # that is missing.
+    constants: Collection[str] = ()
+    remedy_for: Callable[[str], str | None] = lambda column: None
     read_bytes: int = 0
     skipped_lines: int = 0
     # In JSON, the fields that the input names and that no record of the piece has had so far.
@@ -211,6 +224,27 @@ class Reading(Content):
                 f"is not {self.input.encoding} ({error}); set {self.setting}.encoding to the "
                 "file's own, such as utf-8 or utf-16-le"
             ) from None
+
+
+def readings(
+    pieces: Sequence[tuple[Blob, Piece]],
+    input: Input,
+    name: str,
+    *,
+    sequential: bool,
+    batches: bool,
+    on_bad: Callable[[BadRecord], None],
+    on_file: OnFile,
+    on_damage: OnDamage | None,
+) -> Iterator[Reading]:
+    """A split's pieces in turn. `sequential` is as in `fetch_ahead`."""
+    done_bytes = 0
+    for blob, piece in fetch_ahead(pieces, sequential=sequential):
+        current.on_open(blob.name)
+        yield Reading(
+            blob, piece, input, name, batches, on_bad, done_bytes, on_file, on_damage=on_damage
+        )
+        done_bytes += piece.end - piece.start
 
 
 def failures(parse: Callable[[int, int], object], start: int, end: int) -> dict[int, ValueError]:

@@ -9,11 +9,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Protocol
 
-from podfold.counters import current
-from podfold.formats.reading import BadRecord, Chunk, OnFile, Reading
+from podfold.formats.reading import BadRecord, Chunk, OnFile, readings
 from podfold.formats.registry import FORMATS, read_piece
 from podfold.formats.streams.content import OnDamage
-from podfold.formats.streams.fetching import fetch_ahead
 from podfold.protocol.tasks import Entry, Piece
 from podfold.spec import Input
 from podfold.store import Blob, ReadStore
@@ -106,24 +104,21 @@ class FolderSource:
         on_damage: OnDamage | None = None,
     ) -> Iterator[Chunk]:
         input, name = self.input, self.name
-        added, done_bytes = AddedColumns(input, name, batches=batches), 0
-        for blob, piece in fetch_ahead(pieces, sequential=FORMATS[input.format].unit != "block"):
-            current.on_open(blob.name)
-            reading = Reading(
-                blob,
-                piece,
-                added.files_own,
-                name,
-                batches,
-                on_bad,
-                done_bytes,
-                on_file,
-                on_damage=on_damage,
-                constants=folder_values(piece.file.partition),
-                remedy_for=partial(partition_remedy, file=piece.file, input=input, name=name),
-            )
-            yield from added.complete(read_piece(reading), piece.file)
-            done_bytes += piece.end - piece.start
+        added = AddedColumns(input, name, batches=batches)
+        for reading in readings(
+            pieces,
+            added.files_own,
+            name,
+            sequential=FORMATS[input.format].unit != "block",
+            batches=batches,
+            on_bad=on_bad,
+            on_file=on_file,
+            on_damage=on_damage,
+        ):
+            file = reading.piece.file
+            reading.constants = folder_values(file.partition)
+            reading.remedy_for = partial(partition_remedy, file=file, input=input, name=name)
+            yield from added.complete(read_piece(reading), file)
 
     def without_rows(self, file: Entry, own: "OwnColumns") -> "pa.Schema | None":
         import pyarrow as pa

@@ -13,15 +13,13 @@ from importlib.util import find_spec
 import pyarrow as pa
 from msgspec.structs import replace
 
-from podfold.counters import current
 from podfold.errors import JobError, ManifestError, excerpt
 from podfold.extras import missing_extra
 from podfold.formats.arrow.column_types import arrow_types, dump_schema, load_schema
 from podfold.formats.parquet.projection import STORED_NAMES, Projection, constant, plain
 from podfold.formats.parquet.read import read
-from podfold.formats.reading import BadRecord, Chunk, OnFile, Reading
+from podfold.formats.reading import BadRecord, Chunk, OnFile, readings
 from podfold.formats.streams.content import OnDamage
-from podfold.formats.streams.fetching import fetch_ahead
 from podfold.protocol.tasks import Entry, Piece
 from podfold.spec import Input
 from podfold.store import Blob
@@ -118,27 +116,20 @@ class LakeSource:
         on_file: OnFile = lambda file, columns: None,
         on_damage: OnDamage | None = None,
     ) -> Iterator[Chunk]:
-        done_bytes = 0
-        for blob, piece in fetch_ahead(pieces, sequential=False):
-            current.on_open(blob.name)
-            schema = _unpacked(piece.file.columns)
-            reading = Reading(
-                blob,
-                piece,
-                self._of_files,
-                self.name,
-                batches,
-                on_bad,
-                done_bytes,
-                on_file,
-                on_damage=on_damage,
-                constants=(),
-                remedy_for=lambda column: None,
-            )
-            constants = _constants(piece.file, schema)
+        for reading in readings(
+            pieces,
+            self._of_files,
+            self.name,
+            sequential=False,
+            batches=batches,
+            on_bad=on_bad,
+            on_file=on_file,
+            on_damage=on_damage,
+        ):
+            schema = _unpacked(reading.piece.file.columns)
+            constants = _constants(reading.piece.file, schema)
             with reading.until_damage():
-                yield from read(reading, Projection(schema, constants, deleted_rows(blob)))
-            done_bytes += piece.end - piece.start
+                yield from read(reading, Projection(schema, constants, deleted_rows(reading.blob)))
 
     def without_rows(self, file: Entry, own: Mapping[str, pa.DataType] | None) -> pa.Schema:
         types = arrow_types(self.input.types)
