@@ -14,11 +14,11 @@ from podfold.formats.streams.content import (
     OnDamage,
     codec_name,
     is_bytewise,
-    is_noise,
     transcode,
 )
 from podfold.formats.streams.fetching import fetch_ahead
 from podfold.formats.streams.lines import BLOCK_BYTES, line_blocks, line_range, lines_before, stream
+from podfold.formats.streams.signatures import is_noise
 from podfold.privacy import harmless
 from podfold.protocol.tasks import Entry, Piece
 from podfold.spec import Input

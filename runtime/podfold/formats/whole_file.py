@@ -9,8 +9,8 @@ from tempfile import TemporaryDirectory
 from podfold import counters
 from podfold.errors import JobError
 from podfold.formats.reading import Chunk, Reading
-from podfold.formats.streams.content import compression_in
 from podfold.formats.streams.lines import stream
+from podfold.formats.streams.signatures import compression_in
 
 _LONGEST_NAME_BYTES = 255
 

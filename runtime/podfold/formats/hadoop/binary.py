@@ -7,8 +7,9 @@ from typing import Any
 from podfold.errors import DamagedFile
 from podfold.formats.reading import BadRecord, Chunk, Reading, failures
 from podfold.formats.streams.compression import CODECS, decompress
-from podfold.formats.streams.content import Content, is_plain_text
+from podfold.formats.streams.content import Content
 from podfold.formats.streams.lines import BLOCK_BYTES
+from podfold.formats.streams.signatures import is_plain_text
 
 MOST_BLOCK_BYTES = 256 << 20  # stored or expanded. Writers aim at 1 MB or less.
 

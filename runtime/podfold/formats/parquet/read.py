@@ -18,8 +18,8 @@ from podfold.formats.parquet.legacy_calendar import LegacyCalendar
 from podfold.formats.parquet.projection import Projection, plain
 from podfold.formats.parquet.row_groups import GroupReader
 from podfold.formats.reading import BATCH_BYTES, BadRecord, Chunk, Reading, failures
-from podfold.formats.streams.content import is_plain_text
 from podfold.formats.streams.lines import BLOCK_BYTES
+from podfold.formats.streams.signatures import is_plain_text
 
 Columns = dict[str, pa.Array]
 
