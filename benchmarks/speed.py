@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from bench import Bench, run_parts, table
+from bench import Bench, run_parts, table, verdict
 from contenders import Contender, Trial, duckdb, floor, hadoop, podfold, spark
 
 # What each row is called, its job, the name of podfold's version, and how many times Hadoop's
@@ -45,7 +45,7 @@ def batches(bench: Bench) -> str:
     for job, (label, aim) in BATCHES.items():
         trials = bench.race(job, bench.data(job), {"podfold": podfold("batches"), "DuckDB": duckdb})
         ours, theirs = trials["podfold"].seconds, trials["DuckDB"].seconds
-        ratio = f"{ours / theirs:.2f}× ({aim}{', missed' if ours / theirs > aim else ''})"
+        ratio = f"{ours / theirs:.2f}×{verdict(ours / theirs, aim)}"
         rows.append([label, f"{ours:.2f} s", f"{theirs:.2f} s", ratio])
     return table(["`.map_batches`", "podfold", "DuckDB", "Of DuckDB's time (aim)"], rows)
 

@@ -1,7 +1,5 @@
 """Maps and mapper pods go to the nodes that hold the blocks, if they can."""
 
-import random
-
 from fake_kubernetes import World
 from podfold.protocol.pods import Status, Wanted
 from podfold.protocol.run import Run
@@ -25,13 +23,7 @@ def test_a_block_goes_to_any_replica_at_once_then_to_their_rack_and_then_anywher
 
 def test_evenly_spread_blocks_are_read_locally():
     bench = Bench([("n1", "n3"), ("n2", "n3"), ("n1", "n2")] * 20, partitions=0)
-    workers = [bench.worker(node) for node in ("n1", "n2", "n3")]
-    chance = random.Random(0).random
-    while not bench.stage.finished:
-        bench.wait(1)
-        for worker in workers:
-            if worker.doing and chance() < 0.7:
-                worker.finish()
+    bench.finish_at_random([bench.worker(node) for node in ("n1", "n2", "n3")])
     assert bench.counters["dataLocalMaps"] >= 57
 
 

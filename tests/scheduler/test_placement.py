@@ -1,5 +1,3 @@
-import random
-
 from scheduling import Bench
 
 
@@ -31,13 +29,7 @@ def test_there_is_no_wait_for_a_rack_without_other_nodes():
 
 def test_evenly_spread_data_is_read_locally():
     bench = Bench(["n1", "n2", "n3"] * 20, partitions=0)
-    workers = [bench.worker(node) for node in ("n1", "n2", "n3")]
-    chance = random.Random(0).random
-    while not bench.stage.finished:
-        bench.wait(1)
-        for worker in workers:
-            if worker.doing and chance() < 0.7:
-                worker.finish()
+    bench.finish_at_random([bench.worker(node) for node in ("n1", "n2", "n3")])
     assert bench.counters["dataLocalMaps"] >= 54
 
 

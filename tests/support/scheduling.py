@@ -1,5 +1,7 @@
 """A scheduler with scripted workers, for tests that tell the story of one race."""
 
+import random
+
 from podfold.protocol import tasks
 from podfold.protocol.pods import Poll
 from podfold.protocol.run import Run
@@ -81,6 +83,15 @@ class Bench:
             for worker in self.pods.values():
                 if not worker.silent:
                     worker.report()
+
+    def finish_at_random(self, workers):
+        """Until the stage ends, each second most of the workers finish a task."""
+        chance = random.Random(0).random
+        while not self.stage.finished:
+            self.wait(1)
+            for worker in workers:
+                if worker.doing and chance() < 0.7:
+                    worker.finish()
 
 
 class ScriptedWorker:

@@ -140,7 +140,7 @@ class StepRunner:
         """A table without rows gets empty files, which must agree with their neighbours too."""
         if any(part.rows for part in parts) or self._around[table].output.partition_by:
             return parts
-        own = next(filter(None, (part.schema for part in parts)), None)
+        own = tasks.schema_of(parts)
         schema = self._around[table].wider_types(own)
         return parts if schema == own else [tasks.Part(schema=schema)] * (len(parts) or 1)
 

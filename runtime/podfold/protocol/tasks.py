@@ -4,7 +4,7 @@ POST /work takes a `Report` and answers with `Orders`. The coordinator holds its
 has news or `POLL_SECONDS` have passed, and the worker hangs up as soon as it has news itself.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from podfold.protocol.observations import Observations
@@ -240,6 +240,12 @@ class Part(Message, frozen=True, tag=True):
     @property
     def files(self) -> list[Upload | Entry]:
         return [*self.uploads, *self.kept]
+
+
+def schema_of(parts: Iterable[Part]) -> bytes | None:
+    """The parts that have rows have agreed on theirs. Failing those, any other may know one."""
+    schemas = (part.schema for part in sorted(parts, key=lambda part: not part.rows))
+    return next(filter(None, schemas), None)
 
 
 class Fused(Message, frozen=True, tag=True):

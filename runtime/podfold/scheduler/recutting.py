@@ -22,6 +22,7 @@ from podfold.protocol.tasks import (
     Share,
     Split,
     Stored,
+    schema_of,
 )
 from podfold.scheduler.accepted import Recut
 from podfold.scheduler.groups import TaskGroup
@@ -122,10 +123,9 @@ def joined(products: Sequence[Product]) -> Product:
         of_steps = map(joined, zip(*fused, strict=True))
         return Fused([each for each in of_steps if isinstance(each, Stored | Part)])
     parts = [each for each in products if isinstance(each, Part)]
-    schemas = (part.schema for part in sorted(parts, key=lambda part: not part.rows))
     return Part(
         [upload for part in parts for upload in part.uploads],
-        next(filter(None, schemas), None),
+        schema_of(parts),
         sum(part.rows for part in parts),
         any(part.withheld for part in parts),
     )

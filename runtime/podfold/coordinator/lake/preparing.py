@@ -17,7 +17,7 @@ from podfold.formats.arrow.column_types import arrow_types, dump_schema, load_sc
 from podfold.protocol.history import FORMAT_VERSION, SuccessMarker
 from podfold.protocol.pods import Outcome
 from podfold.protocol.table_files import TableFiles, placement_of
-from podfold.protocol.tasks import Entry, Part, Upload
+from podfold.protocol.tasks import Entry, Part, Upload, schema_of
 from podfold.spec import Output
 from podfold.tables.folder_names import folder_values
 from podfold.tables.lake.log import BadTable
@@ -89,9 +89,8 @@ def _gather(logs: Logs, name: str, parts: Sequence[Part]) -> tables.WrittenTable
     """The log has the columns, so a task without rows needs no file."""
     layout, files = logs.context.layout, logs.context.shared.scheduler.outputs[name]
     by_path = {layout.path_of(f.url): f for part in parts if part.rows for f in part.files}
-    schemas = (part.schema for part in sorted(parts, key=lambda part: not part.rows))
     rows = sum(part.rows for part in parts)
-    return tables.WrittenTable(name, files, by_path, next(filter(None, schemas), None), rows)
+    return tables.WrittenTable(name, files, by_path, schema_of(parts), rows)
 
 
 def _schema(logs: Logs, table: tables.WrittenTable) -> pa.Schema:

@@ -7,7 +7,7 @@ from podfold import formats
 from podfold.coordinator.state import RunContext
 from podfold.coordinator.state.retrying_store import RetryingStore
 from podfold.errors import Conflict, plural
-from podfold.protocol.tasks import Entry, Part, Upload
+from podfold.protocol.tasks import Entry, Part, Upload, schema_of
 from podfold.spec import Output
 from podfold.tables.layout import folder_of
 
@@ -44,9 +44,7 @@ def gather(context: RunContext, name: str, parts: Sequence[Part]) -> WrittenTabl
     output = run.spec.output.of_table(name)
     urls = (layout.part_url(index, output, name) for index in range(len(parts) or 1))
     by_url = dict(zip(urls, parts or [Part()], strict=True))
-    # The parts that have rows have agreed on their schema.
-    schemas = (part.schema for part in sorted(parts, key=lambda part: not part.rows))
-    schema = next(filter(None, schemas), None)
+    schema = schema_of(parts)
     # A Streaming task writes no file only where Hadoop's lazy output would write none.
     fills_gaps = not (output.partition_by or (run.spec.streaming and parts))
     empty: dict[str, Upload] = {}
