@@ -18,7 +18,7 @@ def main() -> int:
     code = cli.main()
     # Taking the modules apart is slow after a fork. Only a job's code could need that, to close
     # its files, and only a sample runs it in this process.
-    is_sample = "podfold.client.sample" in sys.modules
+    is_sample = any(each.partition("=")[0] == "--sample" for each in sys.argv)
     if sys.argv[1:2] == ["run"] and not is_sample and not _is_debugged():
         os._exit(code)  # The command has flushed its output.
     return code
