@@ -54,7 +54,7 @@ def _of_last_runs(jobs: list[JobResource]) -> Iterator[GaugeMetricFamily]:
     """A schedule's jobs share its name, so that a tick adds no series."""
     newest: defaultdict[str, dict[str, JobStatus]] = defaultdict(dict)
     succeeded = [job for job in jobs if job.status.phase == "Succeeded"]
-    for job in sorted(succeeded, key=lambda job: _end(job), reverse=True):
+    for job in sorted(succeeded, key=_end, reverse=True):
         meta = job.metadata
         if len(names := newest[meta.namespace]) < MOST_NAMES:
             names.setdefault(meta.labels.get(CRON_LABEL, meta.name), job.status)

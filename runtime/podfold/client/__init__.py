@@ -11,8 +11,10 @@ submit     puts it on a cluster, with its local code
 trigger    has a schedule on the cluster run now, or for past ticks
 summary    a job's state, which running and following both end with
 target     finds a job's output folder, and reads its _SUCCESS and its history
-output     reads or copies the part files
-logs       what failed attempts and running pods printed
+output     reads or copies the part files, which `parts` decodes
+logs       what failed attempts and running pods printed; `following` shows it as it comes
+live       asks a running job's coordinator what its tasks are doing
+advice     why a run was slow, and what to change
 upload     copies local files into a store
 errors     the cluster cannot be reached, or the job has not finished
 mrjob      runs an mrjob script, with each of its steps as a Streaming job

@@ -7,11 +7,14 @@ Start with `driver`, which is the whole run from top to bottom. It calls these i
     inputs      list the inputs once other jobs' commits are whole, and start over after a new one
     steps       run each step as stages for the scheduler, and again while `loops` says so
     planning    what those stages are: pure functions, with `sizing` for the numbers
+    blocks      asks HDFS where an input's blocks lie
+    types       makes a step's tasks agree on the types that they infer
     side_limit  refuses a side dataset that is too large
     merges      which small bundles are merged before the reducers start
     incremental/  what an incremental run reuses, and what it leaves for the next
     sink        prepare and commit the output, with the `bad_records`
     output/     how a folder does that: it publishes the winners' part files, then _SUCCESS
+    lake/       how a table with a log does that: it adds one commit to the log
     cleanup     write the `history`, remove scratch and release the lease
 
 `state/` holds what they all work with, and `server` is the process around them.

@@ -51,9 +51,7 @@ class StepShape(Message, frozen=True):
     # This map-only step has no tasks of its own. Those of the step before it run it too, so that
     # the records which both need are read once.
     fused: bool = False
-    relays: bool = (
-        False  # What it writes is not mapped again, and is counted by the step that reads it.
-    )
+    relays: bool = False  # What it writes is not mapped again, and its reader counts it.
     traced: bool = False  # It relays a table's rows with their origins; see `steps.rewrite`.
     calls: list[int] = []  # the numbers of its maps' calls in job(), as in `Sighting`
     map_pool: str | None = None  # whose pods must run its map tasks; then it has no shuffle

@@ -5,16 +5,17 @@ go in; orders for workers, wanted pods and records for the journal come out. Rea
 
     groups        what a stage is made of: groups of tasks, and which group needs which
     merging       the rounds of merges that may come between maps and reducers
+    reduce_ranges which partitions each reduce task takes
     state         tasks, attempts and workers
     stage         a task's life: waiting, running, held, accepted, and perhaps revoked
     scheduler     the events, and the loop that fills free slots
     accepted      the journal's records, which are all that outlives a coordinator
-    results       the record that a winning attempt becomes
+    results       the records that an attempt becomes
     progress      how far a step has come, and how long it may still take
 
 Where and when tasks run:
 
-    task_queue    which waiting task a free slot gets
+    task_queue    which waiting task a free slot gets, with `replicas` for the blocks of HDFS
     locality      where a task's input lies, and how near to it an attempt runs
     bundling      when a worker's map outputs become a bundle
     speculation   when a straggler gets a second attempt

@@ -6,6 +6,10 @@ placeholders  `$(params.NAME)`, and where it may stand
 base          what the sections share, such as quantities
 column_types  parses the types of columns
 urls          the URL schemes, and what each may be used for
+locations     the URLs that people write, in podfold's own spelling
+bounds        the entries of a `where`
+catalogs      Iceberg's catalogs, and the names of their tables
+hadoop        what Hadoop's flags and properties mean
 status        what the operator writes
 cron          the CronMapReduceJob, which makes a job for each tick of a schedule
 crd           the CustomResourceDefinitions, generated from all of these

@@ -2,7 +2,7 @@
 
 source            an input, which plans its pieces and reads them
 splits/           from a folder's URL to its splits
-lake/, delta/     tables whose log says which files count
+lake/             tables whose log says which files count: `delta/` and `iceberg/`
 folder_names      how a partition's folder is spelt, and the typed value in it
 where             which partitions a `where` selects
 columns           adds the columns that are not in a file: its folders', and missing ones

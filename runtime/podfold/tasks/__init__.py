@@ -8,6 +8,7 @@ The rest serves them:
 
     merge      several bundles become one, so that the reducers have fewer to read
     planning   the tasks that come before a step: list, survey and sample
+    spot_check maps a few records again, to tell whether kept output still holds
     outputs    where a step's records go: into a part file, or into scratch for a later step
     dispatch   runs one attempt at a task of any kind
     program    loads the job's code into steps, which `podfold.steps` describes

@@ -31,7 +31,7 @@ def preload(spec: JobSpec, slots: int) -> None:
 
 
 def _reuse_freed_memory() -> None:
-    """Or the kernel would clear new pages for each batch, which took a tenth of a job's time."""
+    """Otherwise the kernel clears new pages for each batch, which takes a tenth of the time."""
     # Arrow's own allocator gives pages back within moments, and takes them again 2 MiB at a time.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     # glibc keeps up to twice the largest block that was freed so far: see M_MMAP_THRESHOLD in

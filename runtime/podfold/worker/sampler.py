@@ -18,7 +18,7 @@ SAMPLE_SECONDS = 0.025
 CPU_SHARE = 0.015
 # The sampler waits this long for the interpreter's lock. With Python's 5 ms, it would nearly always
 # get the lock at the task's next read or write instead, and blame that for all the time.
-# It wakes this often during a long C call, so at 0.2 ms the wait itself is costly.
+# A shorter wait would be costly, since the sampler wakes this often during a long C call.
 SWITCH_SECONDS = 0.001
 MOST_NAMES = 20
 _MAXRSS_UNIT = 1 if sys.platform == "darwin" else 1024

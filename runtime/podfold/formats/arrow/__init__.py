@@ -8,4 +8,5 @@ from_text      text as a declared type, in the spellings that other tools write
 to_python      columns as Python values
 to_text        columns as lines of text, and back
 to_json        rows as lines of JSON
+calendars      the old dates of Spark 2 and Hive, in today's calendar
 """

@@ -35,7 +35,7 @@ ColumnChunks = dict[int, pq.ColumnChunkMetaData]  # by the index of their leaf i
 class GroupReader:
     def __init__(self, blob: Blob, columns: Sequence[str] | None) -> None:
         """Of `columns`, those that the file has are read; or all, if it has none of them."""
-        self._reading = _Seekable(blob)
+        self._source = _Seekable(blob)
         self._file = self._open()
         self.metadata = self._file.metadata
         self.paths: list[list[str]] = self._file.reader.column_paths
@@ -63,10 +63,10 @@ class GroupReader:
         # `_safe_rows` may read the start of a column to find its longest value. Those bytes are
         # kept, so that decoding need not fetch them again. A group with several bands has too many
         # columns for that.
-        self._reading.forget()
-        self._reading.keeping = len(bands) == 1
+        self._source.forget()
+        self._source.keeping = len(bands) == 1
         safe_rows = self._safe_rows(index, chunks, rows)
-        self._reading.keeping = False
+        self._source.keeping = False
         if len(bands) == 1:
             batches = self._decode(index, safe_rows, self._columns)
         else:
@@ -85,7 +85,7 @@ class GroupReader:
     def _open(self, int96_unit: str = "us", **options: object) -> pq.ParquetFile:
         """Spark's and Hive's INT96 timestamps have any year, which nanoseconds cannot hold."""
         return pq.ParquetFile(
-            self._reading,
+            self._source,
             buffer_size=_BUFFER_BYTES,
             pre_buffer=False,
             coerce_int96_timestamp_unit=int96_unit,
