@@ -13,7 +13,7 @@ import pytest
 from podfold.dataset.verbs import rows_map
 from podfold.engine import core
 from podfold.engine.buffers import sorted_run
-from podfold.engine.spooled_values import Held
+from podfold.engine.spooled_values import HeldBatches
 from podfold.errors import BadYield
 
 Point = namedtuple("Point", "x y")
@@ -59,7 +59,7 @@ def test_a_join_gives_what_nested_loops_give(keep_left, keep_right, batch_bytes,
     for side, mark in zip((lefts, rights), core.SIDE_MARKS, strict=True):
         batch = core.encode_pairs(iter(side), 1 << 20)
         batches.append(core.Batch(core.concatenate_rows([batch.keys, mark], 90), batch.values))
-    hold = partial(Held, most_bytes=held_bytes)
+    hold = partial(HeldBatches, most_bytes=held_bytes)
     joined = core.Joined(sorted_run(batches, 99), keep_left, keep_right, hold, batch_bytes)
     assert sorted(described(joined)) == sorted(map(repr, expected))
     assert joined.count == len(dict(lefts + rights))

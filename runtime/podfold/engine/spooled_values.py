@@ -44,7 +44,7 @@ class Spool:
         yield from self._segment.batches()  # As a generator, it keeps the file open.
 
 
-class Held:
+class HeldBatches:
     """Batches stay in memory until they take `most_bytes`, and any more go to a `Spool`."""
 
     _rest: Spool | tuple[()] = ()

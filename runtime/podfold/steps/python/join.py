@@ -14,7 +14,7 @@ from podfold.dataset import graph
 from podfold.engine import core
 from podfold.engine.core import Batch, Column
 from podfold.engine.partition import Partitioner, hash_partitioner
-from podfold.engine.spooled_values import BATCH_BYTES, Held
+from podfold.engine.spooled_values import BATCH_BYTES, HeldBatches
 from podfold.errors import excerpt
 from podfold.protocol.sightings import KindOfKey
 from podfold.protocol.tasks import MapTask, ReduceTask
@@ -39,7 +39,7 @@ class JoinOperation(ShuffledOperation):
     def reduce(self, attempt: Attempt, sorted_run: Iterator[Batch]) -> Iterator[Records]:
         keep_left, keep_right = self._how in ("left", "outer"), self._how in ("right", "outer")
         sorted_run = _noting_kinds(attempt, iter(sorted_run))
-        hold = partial(Held, most_bytes=attempt.workspace.buffer_bytes // 16)
+        hold = partial(HeldBatches, most_bytes=attempt.workspace.buffer_bytes // 16)
         rows = core.Joined(sorted_run, keep_left, keep_right, hold, BATCH_BYTES)
         attempt.place = lambda: f"after the join, on the key {excerpt(rows.key)}"
         attempt.pace.position = lambda: rows.count
