@@ -78,7 +78,8 @@ class DailyJob(IncrementalJob):
         self._pipeline = pipeline
         self.stamp = f"{run.spec.output.schema} {pipeline.reducer}"
         self.reduced = set()  # the days that any attempt has written
-        self.dies_deleting = self.was_disturbed = False
+        self.dies_deleting = False
+        self._touched = set()  # the URLs that someone has tampered with while it ran
 
     def fault_at_store_call(self):
         fault = super().fault_at_store_call()
@@ -87,8 +88,7 @@ class DailyJob(IncrementalJob):
             each.phase in (Phase.TAKING_OVER, Phase.RUNNING) for each in self.coordinators
         )
         if fault == "tamper" and is_early:
-            self.was_disturbed = True
-            self._pipeline.tamper(self.run.output_url)
+            self._touched.update(self._pipeline.tamper(self.run.output_url))
         return fault
 
     def dies_in_delete(self, url):
@@ -102,15 +102,18 @@ class DailyJob(IncrementalJob):
 
     def written(self):
         store, url = self.world.store, self.run.output_url
-        parts, marker = parts_in(store, url), json.decode(store.read(f"{url}/_SUCCESS"))
-        assert parts == sorted(f"{url}/{path}" for path in marker["files"]), "_SUCCESS is wrong"
+        marker = json.decode(store.read(f"{url}/_SUCCESS"))
+        parts = sorted(f"{url}/{path}" for path in marker["files"])
+        # A commit removes only the version that it saw, and leaves a later one to its writer.
+        store.delete_all(sorted(self._touched - {*parts}))
+        assert parts == parts_in(store, url), "_SUCCESS is wrong"
         rows = [row for url in parts for row in json.decode(store.read(url))]
         assert {stamp for stamp, _ in rows} <= {self.stamp}, "a file is stale"
         assert marker["counters"]["reduceOutputRecords"] == len(rows), "counters"
         return [record for _, record in rows]
 
     def check(self):
-        if self.was_disturbed and self.outcome and self.outcome.reason == "Storage":
+        if self._touched and self.outcome and self.outcome.reason == "Storage":
             self.abandoned = True
         else:
             super().check()
@@ -141,11 +144,13 @@ class DailyPipeline(Pipeline):
                 self.intrude()
 
     def tamper(self, folder=OUTPUT):
-        if parts := parts_in(self.store, folder):
-            url = self.random.choice(parts)
-            self.store.put(url, self.store.read(url).replace(b"None", b"Oops"))  # of the same size
-            if self.random.random() < 0.5:
-                self.store.delete(url)
+        if not (parts := parts_in(self.store, folder)):
+            return []
+        url = self.random.choice(parts)
+        self.store.put(url, self.store.read(url).replace(b"None", b"Oops"))  # of the same size
+        if self.random.random() < 0.5:
+            self.store.delete(url)
+        return [url]
 
     def intrude(self):
         """Another job writes the output, with other code, and no kept data or its own."""
