@@ -166,6 +166,18 @@ def sort(lines):
     return lines.map(by_key).sort()
 
 
+def batch_by_key(batch):
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    fields = pc.split_pattern(batch["line"], "\t", max_splits=1)
+    return pa.record_batch({"key": pc.list_element(fields, 0), "value": pc.list_element(fields, 1)})
+
+
+def sort_batches(lines):
+    return lines.map_batches(batch_by_key).sort()
+
+
 def empty(lines):
     return lines.map(lambda line: [{"id": int(line)}])
 
@@ -203,6 +215,7 @@ JOBS = {
     "join": (join, JOINED),
     "join_broadcast": (join_broadcast, JOINED),
     "sort": (sort, {"lines": {"url": ""}}),
+    "sort_batches": (sort_batches, {"lines": {"url": ""}}),
     "dedupe": (dedupe, {"logs": JSONL}),
     "traffic": (traffic, {"logs": TABLE}),
     "traffic_fields": (traffic_fields, {"logs": TABLE}),
