@@ -18,7 +18,8 @@ from podfold.local.check.comparing import TOLERANCE, Difference
 from podfold.local.check.explain import remark_on
 from podfold.local.check.trials import Subject, as_sorted_run, search
 from podfold.local.in_process import Collector, Feed, InProcessRun, in_process
-from podfold.protocol.tasks import MapTask, ReduceTask, tables_of_steps
+from podfold.protocol.shapes import tables_of_steps
+from podfold.protocol.tasks import MapTask, ReduceTask
 from podfold.spec import Combine, Input, JobSpec, Output
 from podfold.steps.base import StepCode
 from podfold.steps.chunks import Records, objects_of

@@ -7,8 +7,9 @@ from podfold.client.advice import advise
 from podfold.client.summary import Summary
 from podfold.coordinator.incremental.summary import about_reuse
 from podfold.protocol.history import AttemptRecord, History, RoleRecord, StepRecord
+from podfold.protocol.pieces import Entry, Piece, Split
 from podfold.protocol.pods import Outcome
-from podfold.protocol.tasks import Entry, Piece, Split, StepShape
+from podfold.protocol.shapes import StepShape
 from podfold.protocol.usage import Usage
 
 PARSE = "parse (job.py, line 3)"

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from podfold.coordinator import merges
-from podfold.protocol.tasks import Bundle
+from podfold.protocol.products import Bundle
 from podfold.scheduler import Mergeable
 from simulation.scale import Workload, simulate_large_job
 from simulation.scenario import simulate

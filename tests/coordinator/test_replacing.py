@@ -13,7 +13,8 @@ from podfold.coordinator.output.partitions import Coverage
 from podfold.coordinator.output.previous import read_previous
 from podfold.coordinator.output.replacing import Fates, decide
 from podfold.coordinator.state.errors import Failed
-from podfold.protocol.tasks import Entry, Upload
+from podfold.protocol.pieces import Entry
+from podfold.protocol.products import Upload
 from podfold.spec import Input, Output
 from podfold.spec.bounds import Bounds
 from podfold.spec.outputs import OutputTable

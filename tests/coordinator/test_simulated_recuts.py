@@ -1,7 +1,8 @@
 import pytest
 
+from podfold.protocol.reports import Outlook
 from podfold.protocol.run import Run
-from podfold.protocol.tasks import Outlook, StepShape
+from podfold.protocol.shapes import StepShape
 from podfold.spec import Input, JobSpec, Output, Pods
 from simulation.job import Job
 from simulation.scenario import NODES, OUTPUT

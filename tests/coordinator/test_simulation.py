@@ -8,8 +8,9 @@ from podfold.coordinator.planning import needed_after
 from podfold.coordinator.state.journal import Journal
 from podfold.coordinator.state.lease import Lease
 from podfold.errors import StoreError
+from podfold.protocol.pieces import Share
 from podfold.protocol.run import Run
-from podfold.protocol.tasks import Share, StepShape
+from podfold.protocol.shapes import StepShape
 from podfold.scheduler import AcceptedWork, recutting
 from podfold.scheduler.faults.recovery import Recovery
 from podfold.scheduler.stage import Stage

@@ -2,7 +2,8 @@ import msgspec
 import pytest
 
 from podfold.coordinator import sizing
-from podfold.protocol.tasks import Entry, Piece, Split, StepShape
+from podfold.protocol.pieces import Entry, Piece, Split
+from podfold.protocol.shapes import StepShape
 from podfold.spec import Input, JobSpec, Output, Pods, Shuffle
 
 MIB = 1 << 20

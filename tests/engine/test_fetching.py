@@ -8,7 +8,8 @@ from podfold.engine import core
 from podfold.engine.indexed_file import IndexedWriter
 from podfold.engine.workspace import Workspace
 from podfold.errors import CorruptData
-from podfold.protocol.tasks import Bundle, ReduceTask
+from podfold.protocol.products import Bundle
+from podfold.protocol.tasks import ReduceTask
 from podfold.sealing import Seal
 from podfold.shuffle import ReadAhead, encode_bundles, fetch_partition
 from simulation.world import MemoryStore

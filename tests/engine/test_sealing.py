@@ -15,7 +15,9 @@ from podfold.engine.indexed_file import IndexedFile, IndexedWriter, in_memory
 from podfold.engine.workspace import Workspace
 from podfold.errors import CorruptData, LostRecords
 from podfold.local.key import lasting_secret
-from podfold.protocol.tasks import Bundle, Piece, ReduceTask
+from podfold.protocol.pieces import Piece
+from podfold.protocol.products import Bundle
+from podfold.protocol.tasks import ReduceTask
 from podfold.sealing import Seal
 from podfold.shuffle import ReadAhead, fetch_partition
 from podfold.steps.stored import read_stored

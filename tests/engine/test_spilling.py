@@ -12,7 +12,8 @@ from podfold.engine.merge import bulky_width
 from podfold.engine.partition import Partitioner
 from podfold.engine.workspace import Workspace
 from podfold.errors import CorruptData
-from podfold.protocol.tasks import Bundle, ReduceTask
+from podfold.protocol.products import Bundle
+from podfold.protocol.tasks import ReduceTask
 from podfold.sealing import Seal
 from podfold.shuffle import ReadAhead, fetch_partition, write_bundle
 from podfold.spec import Shuffle

@@ -7,7 +7,7 @@ import pytest
 
 from podfold.errors import StoreUnavailable
 from podfold.formats.streams import fetching
-from podfold.protocol.tasks import Piece
+from podfold.protocol.pieces import Piece
 from podfold.spec import Input
 from podfold.store import Blob
 from podfold.tables.source import source_of

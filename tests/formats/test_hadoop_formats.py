@@ -12,7 +12,7 @@ import pytest
 
 from in_process import run_in_process
 from podfold.errors import DamagedFile, JobError
-from podfold.protocol.tasks import Entry, Piece
+from podfold.protocol.pieces import Entry, Piece
 from podfold.spec import Input
 from podfold.tables.source import source_of
 

@@ -1,6 +1,6 @@
 import pytest
 
-from podfold.protocol.tasks import Entry, Piece
+from podfold.protocol.pieces import Entry, Piece
 from podfold.spec import Input, Output
 from podfold.store.files import FileStore
 from podfold.tables.source import list_input

@@ -7,7 +7,7 @@ import pytest
 
 from podfold.coordinator.incremental.reuse import pack
 from podfold.errors import JobError, ManifestError
-from podfold.protocol.tasks import Entry, Piece
+from podfold.protocol.pieces import Entry, Piece
 from podfold.spec import Input, parse_spec
 from podfold.spec.bounds import Bounds
 from podfold.spec.cron.template import with_time

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from podfold.errors import ManifestError
-from podfold.protocol.tasks import Entry, Piece
+from podfold.protocol.pieces import Entry, Piece
 from podfold.protocol.topology import DataNode, FileBlock, Topology
 from podfold.spec import Input, JobSpec, Output, Storage
 from podfold.spec.hadoop.flags import HadoopFlags, describe

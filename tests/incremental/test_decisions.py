@@ -22,8 +22,10 @@ from podfold.coordinator.incremental.catalogue import (
 )
 from podfold.coordinator.incremental.fingerprint import JobAsLoaded
 from podfold.coordinator.incremental.reuse import choose, place_of, spot_checks
+from podfold.protocol.pieces import Entry, Piece, Split
+from podfold.protocol.products import Bundle
 from podfold.protocol.run import Run
-from podfold.protocol.tasks import Bundle, Entry, Piece, Split, StepShape
+from podfold.protocol.shapes import StepShape
 from podfold.scheduler import Mergeable
 from podfold.spec import JobSpec
 from simulation.pipeline import Pipeline

@@ -5,7 +5,7 @@ import itertools
 import pytest
 
 from podfold.coordinator.incremental import reuse
-from podfold.protocol.tasks import Entry
+from podfold.protocol.pieces import Entry
 from simulation.pipeline import LOGS, Pipeline, simulate_pipeline
 
 

@@ -11,7 +11,8 @@ import pytest
 from in_process import run_in_process
 from podfold.attempt.pace import TaskPace
 from podfold.formats import reading
-from podfold.protocol.tasks import MapTask, ReduceTask, SampleTask, Share, Split
+from podfold.protocol.pieces import Share, Split
+from podfold.protocol.tasks import MapTask, ReduceTask, SampleTask
 from podfold.scheduler.accepted import Recut
 from podfold.scheduler.stage import Stage
 

@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 import pytest
 
-from podfold.protocol.tasks import Bundle, Success
+from podfold.protocol.products import Bundle
+from podfold.protocol.reports import Success
 from podfold.scheduler import GroupSpec, StageSpec
 from scheduling import Bench
 

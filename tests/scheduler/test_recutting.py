@@ -1,6 +1,8 @@
 import pytest
 
-from podfold.protocol.tasks import Outlook, Part, Share
+from podfold.protocol.pieces import Share
+from podfold.protocol.products import Part
+from podfold.protocol.reports import Outlook
 from scheduling import Bench
 
 FOUR_PODS = {"replicas": 4, "resources": {"requests": {"cpu": 2}}}

@@ -21,8 +21,8 @@ from podfold.coordinator.state import lease
 from podfold.engine.workspace import Workspace
 from podfold.local import located_spec
 from podfold.local.in_process import InlineWorker
+from podfold.protocol.reports import Result
 from podfold.protocol.run import Pod, Run
-from podfold.protocol.tasks import Result
 from podfold.spec import JobSpec
 from podfold.steps.python import load_steps
 from podfold.store import open_store

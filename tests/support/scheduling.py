@@ -3,9 +3,11 @@
 import random
 
 from podfold.protocol import tasks
+from podfold.protocol.pieces import Entry, Piece, Split
 from podfold.protocol.pods import Poll
+from podfold.protocol.products import Bundle, Held, Part
+from podfold.protocol.reports import Failure, Report, Running, Success
 from podfold.protocol.run import Run
-from podfold.protocol.tasks import Failure, Report, Running, Success
 from podfold.protocol.usage import Glimpse
 from podfold.scheduler import Scheduler, StageSpec
 from podfold.spec import parse_spec
@@ -29,11 +31,11 @@ class Bench:
         self.now = 0.0
         self.pods = {}
         pieces = [
-            tasks.Piece(tasks.Entry("file", 1, "", home), 0, 1, () if home else place or ())
+            Piece(Entry("file", 1, "", home), 0, 1, () if home else place or ())
             for home, place in zip(homes, places, strict=True)
         ]
         work = [
-            tasks.MapTask(0, index, tasks.Split(0, [piece]), partitions)
+            tasks.MapTask(0, index, Split(0, [piece]), partitions)
             for index, piece in enumerate(pieces)
         ]
         self.stage_spec = spec_type("step/0", 0, "map", work, partitions, [None], last)
@@ -149,13 +151,13 @@ class ScriptedWorker:
         attempt = next(iter(self.assignments))
         match self.assignments.pop(attempt).task:
             case tasks.MapTask(partitions=partitions):
-                product = tasks.Held(size) if partitions else tasks.Part()
+                product = Held(size) if partitions else Part()
                 return Success(attempt, product, {"maps": 1})
             case tasks.BundleTask(to_store=to_store):
                 sidecar = self.bench.spec.shuffle.mode == "Sidecar" and not to_store
                 url = f"sidecar://{self.pod}/{attempt}" if sidecar else f"s3://b/{attempt}"
-                return Success(attempt, tasks.Bundle(url, 1), {"bundles": 1})
-        return Success(attempt, tasks.Part(), {"reduces": 1})
+                return Success(attempt, Bundle(url, 1), {"bundles": 1})
+        return Success(attempt, Part(), {"reduces": 1})
 
     def finish(self, count=1, size=1):
         for _ in range(count):

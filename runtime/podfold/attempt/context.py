@@ -16,9 +16,10 @@ from podfold.formats.streams.content import OnDamage
 from podfold.formats.task_types import TaskTypes
 from podfold.formats.writer import Origin
 from podfold.privacy import PrivateText
+from podfold.protocol.pieces import Piece, Split
 from podfold.protocol.run import Pod, Run
 from podfold.protocol.sightings import FileDamage
-from podfold.protocol.tasks import MapTask, Piece, SampleTask, Split, SpotCheckTask, Task
+from podfold.protocol.tasks import MapTask, SampleTask, SpotCheckTask, Task
 from podfold.protocol.types import KnownTypes
 from podfold.sealing import Seal
 from podfold.shuffle import ReadAhead

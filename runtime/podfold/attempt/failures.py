@@ -11,7 +11,7 @@ from types import FrameType, ModuleType, TracebackType
 
 from podfold import errors
 from podfold.privacy import PrivateText, harmless, packed
-from podfold.protocol.tasks import Failure
+from podfold.protocol.reports import Failure
 
 MAX_MESSAGE_LENGTH = 6000
 MOST_PUBLIC_FRAMES = 5

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from podfold.protocol.tasks import Outlook
+from podfold.protocol.reports import Outlook
 
 # Code is expensive if it takes this long for a record, and this many times as long as the reading.
 EXPENSIVE_SECONDS = 100e-6

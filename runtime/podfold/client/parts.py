@@ -8,7 +8,7 @@ from podfold.errors import JobError
 from podfold.formats import BadRecord, Chunk, text_of
 from podfold.formats.streams.compression import codec_of, decompress
 from podfold.formats.streams.lines import BLOCK_BYTES
-from podfold.protocol.tasks import Piece
+from podfold.protocol.pieces import Piece
 from podfold.spec import Input
 from podfold.store import Blob
 from podfold.tables.layout import OutputLayout, folder_of, format_of, split_folder

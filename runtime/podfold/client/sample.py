@@ -12,7 +12,7 @@ from podfold.formats import open_writer
 from podfold.formats.writer import Origin
 from podfold.local import located_spec
 from podfold.local.in_process import Collector, Feed, in_process
-from podfold.protocol.tasks import tables_of_steps
+from podfold.protocol.shapes import tables_of_steps
 from podfold.spec import Output
 from podfold.steps.chunks import Lines, Objects, Records, objects_of
 from podfold.tasks import load_program

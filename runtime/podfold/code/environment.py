@@ -19,8 +19,8 @@ from podfold.code import archive, declared
 from podfold.code.fingerprint import FILE, Fingerprint, digest, named
 from podfold.errors import ManifestError, StoreUnavailable, UserCodeError
 from podfold.privacy import harmless
+from podfold.protocol.pieces import Entry
 from podfold.protocol.run import CONFIG_MAP_FOLDER, Pod, Run
-from podfold.protocol.tasks import Entry
 from podfold.spec.urls import scheme_of
 from podfold.store import Store
 from podfold.store.routing import local_path

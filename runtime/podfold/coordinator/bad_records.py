@@ -12,7 +12,7 @@ from podfold.coordinator.state.retrying_store import RetryingStore
 from podfold.errors import plural, some_of
 from podfold.formats import BadRecord
 from podfold.privacy import PrivateText, packed
-from podfold.protocol.tasks import Upload
+from podfold.protocol.products import Upload
 from podfold.scheduler import AcceptedWork
 from podfold.sealing import Seal
 

@@ -5,7 +5,7 @@ from functools import partial
 from itertools import groupby
 
 from podfold.coordinator.state import RunContext
-from podfold.protocol.tasks import Entry, Piece
+from podfold.protocol.pieces import Entry, Piece
 from podfold.protocol.topology import FileBlock, Topology
 from podfold.spec.urls import HDFS, scheme_of
 from podfold.store import Blob

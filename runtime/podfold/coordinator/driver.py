@@ -20,7 +20,7 @@ from podfold.errors import Conflict, JobError
 from podfold.protocol.live import Live, Look
 from podfold.protocol.pods import Outcome
 from podfold.protocol.run import Run
-from podfold.protocol.tasks import StepShape, columns_of_tables
+from podfold.protocol.shapes import StepShape, columns_of_tables
 from podfold.store import Store
 
 

@@ -9,7 +9,8 @@ from podfold.coordinator.state import RunContext
 from podfold.coordinator.state.errors import Failed
 from podfold.coordinator.state.lease import is_being_written
 from podfold.errors import JobError, StoreError, StoreUnavailable
-from podfold.protocol.tasks import Entry, StepShape
+from podfold.protocol.pieces import Entry
+from podfold.protocol.shapes import StepShape
 from podfold.spec import Input
 from podfold.spec.urls import NODE, scheme_of
 from podfold.store import ReadStore

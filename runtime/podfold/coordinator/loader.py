@@ -28,7 +28,7 @@ from podfold.coordinator.state.shared import SharedState
 from podfold.errors import JobError, StoreUnavailable
 from podfold.privacy import packed
 from podfold.protocol.run import Pod, Run
-from podfold.protocol.tasks import StepShape
+from podfold.protocol.shapes import StepShape
 from podfold.store import open_store
 
 # A short `taskTimeoutSeconds` is chosen for tasks, and must leave time to import a large library.

@@ -8,7 +8,8 @@ from podfold.coordinator.state.errors import Failed
 from podfold.engine import core
 from podfold.engine.core import Batch
 from podfold.errors import plural
-from podfold.protocol.tasks import Loop, Piece
+from podfold.protocol.pieces import Piece
+from podfold.protocol.shapes import Loop
 from podfold.steps.chunks import objects_of
 from podfold.steps.stored import read_stored, restored
 from podfold.store import Blob, Store

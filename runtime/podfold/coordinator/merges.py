@@ -10,7 +10,8 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from podfold.protocol.tasks import Bundle, MergeTask
+from podfold.protocol.products import Bundle
+from podfold.protocol.tasks import MergeTask
 from podfold.scheduler import SMALL_SEGMENT_BYTES, Mergeable
 
 # Below this many requests, reading the bundles directly is quicker than merging them first.

@@ -16,7 +16,8 @@ from podfold.coordinator.incremental.catalogue import Leaf, leaves
 from podfold.coordinator.state.plans import StepPlan, map_reduce_name, turn_of
 from podfold.protocol import tasks
 from podfold.protocol.keeping import keeps_parts
-from podfold.protocol.tasks import Entry, Piece, Sides, Split, StepShape
+from podfold.protocol.pieces import Entry, Piece, Sides, Split
+from podfold.protocol.shapes import StepShape, tables_of_steps
 from podfold.protocol.types import KnownTypes
 from podfold.scheduler import StageSpec
 from podfold.scheduler.reduce_ranges import GROUPS, KEPT_GROUPS, MOST_IN_A_KEPT_GROUP, ReduceRanges
@@ -165,7 +166,7 @@ def _reduce_ranges(
 ) -> ReduceRanges | None:
     shape, planned = shapes[step], plan.partitions
     is_chosen = shape.partitions or spec.shuffle.partitions
-    if planned <= 1 or is_chosen or step not in tasks.tables_of_steps(shapes):
+    if planned <= 1 or is_chosen or step not in tables_of_steps(shapes):
         return None
     if spec.incremental.enabled and keeps_parts(step, shapes):
         return ReduceRanges(planned, KEPT_GROUPS, MOST_IN_A_KEPT_GROUP, apart=plan.keep)

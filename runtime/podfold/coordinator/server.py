@@ -24,8 +24,9 @@ from podfold.coordinator.state.shared import SharedState
 from podfold.http_server import TokenHandler, TokenServer
 from podfold.protocol.live import Live, Look
 from podfold.protocol.pods import Outcome, Poll, Stop
+from podfold.protocol.reports import POLL_SECONDS, Report
 from podfold.protocol.run import Pod, Run
-from podfold.protocol.tasks import POLL_SECONDS, Report, StepShape
+from podfold.protocol.shapes import StepShape
 from podfold.store import open_store
 
 MAX_BODY_BYTES = 256 << 20  # A node's listing of a million files fits.

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Sequence
 
 from podfold.coordinator.state.errors import Failed
-from podfold.protocol.tasks import MOST_SIDE_BYTES, Fused, StepShape, Stored, steps_in_tasks_of
+from podfold.protocol.products import Fused, Stored
+from podfold.protocol.shapes import MOST_SIDE_BYTES, StepShape, steps_in_tasks_of
 from podfold.scheduler import Accepted
 
 

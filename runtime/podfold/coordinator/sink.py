@@ -14,8 +14,9 @@ from podfold.coordinator.output.tables import Keepable
 from podfold.coordinator.state import RunContext
 from podfold.coordinator.state.errors import Failed
 from podfold.coordinator.state.lease import LeaseRecord
+from podfold.protocol.pieces import Entry
 from podfold.protocol.pods import Outcome
-from podfold.protocol.tasks import Entry, Part
+from podfold.protocol.products import Part
 from podfold.spec import Output
 
 Parts = Mapping[str, Sequence[Part]]  # what the tasks wrote, by table

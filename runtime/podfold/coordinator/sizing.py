@@ -10,7 +10,8 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 
-from podfold.protocol.tasks import FileSplits, Split, StepShape
+from podfold.protocol.pieces import Split
+from podfold.protocol.shapes import FileSplits, StepShape
 from podfold.spec import JobSpec
 
 MIB = 1 << 20

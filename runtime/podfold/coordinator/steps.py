@@ -26,9 +26,10 @@ from podfold.coordinator.state.errors import Failed
 from podfold.coordinator.state.plans import StepPlan, map_reduce_name, turn_of
 from podfold.coordinator.types import TypeAgreement
 from podfold.errors import LostRecords, StoreError
-from podfold.protocol import tasks
+from podfold.protocol.pieces import Entry, Piece, Sides
+from podfold.protocol.products import Finding, Fused, Listing, Part, Product, Stored, schema_of
+from podfold.protocol.shapes import Loop, StepShape, steps_in_tasks_of, tables_of_steps
 from podfold.protocol.sightings import Sighting
-from podfold.protocol.tasks import Entry, Loop, Piece, Product, StepShape
 from podfold.protocol.types import KnownTypes
 from podfold.scheduler import StageSpec
 from podfold.scheduler.accepted import Accepted, Revoked
@@ -58,12 +59,12 @@ class StepRunner:
         self._types = TypeAgreement(cache(lambda name: around[name].wider_types()))
         self.files: dict[str, list[Entry]] = {}  # of each input
         self._stored: dict[int, list[Piece]] = {}  # what finished steps wrote, while it is needed
-        self._written: dict[str, list[tasks.Part]] = {}  # by table
+        self._written: dict[str, list[Part]] = {}  # by table
         self._sightings: set[Sighting] = set()  # of the finished steps
         self.rounds: list[int] = []  # of each finished loop
         self._round, self._is_replay = 0, False  # of the loop that is running
 
-    def run_steps(self) -> dict[str, list[tasks.Part]]:
+    def run_steps(self) -> dict[str, list[Part]]:
         """What the tasks wrote for each table."""
         # All inputs are listed first, so that a misspelt one fails the job before any work.
         self.files = list_inputs(self._context, self._shapes)
@@ -115,14 +116,14 @@ class StepRunner:
         return len({sum(map(checksum, self._stored[step])) for step in steps}) > 1
 
     def _run_in_order(self, numbers: Iterable[int]) -> None:
-        tables = tasks.tables_of_steps(self._shapes)
+        tables = tables_of_steps(self._shapes)
         for first in (step for step in numbers if not self._shapes[step].fused):
-            steps = tasks.steps_in_tasks_of(first, self._shapes)
+            steps = steps_in_tasks_of(first, self._shapes)
             for step, products in _by_step(steps, self._run_step(first)).items():
                 if (table := tables.get(step)) is not None:
-                    self._written[table] = self._parts(table, _only(tasks.Part, products))
+                    self._written[table] = self._parts(table, _only(Part, products))
                 else:
-                    stored = _only(tasks.Stored, products)
+                    stored = _only(Stored, products)
                     self._stored[step] = [piece for each in stored for piece in each.pieces]
             if steps.stop < len(self._shapes) and not self._is_replay:
                 self._remove_what_was_read(steps)
@@ -133,16 +134,16 @@ class StepRunner:
         with shared.lock:
             return list(shared.scheduler.accepted.by_stage.get(name, {}).values())
 
-    def _sides(self, step: int) -> tasks.Sides:
+    def _sides(self, step: int) -> Sides:
         return {side: self._stored[side] for side in self._shapes[step].sides}
 
-    def _parts(self, table: str, parts: list[tasks.Part]) -> list[tasks.Part]:
+    def _parts(self, table: str, parts: list[Part]) -> list[Part]:
         """A table without rows gets empty files, which must agree with their neighbours too."""
         if any(part.rows for part in parts) or self._around[table].output.partition_by:
             return parts
-        own = tasks.schema_of(parts)
+        own = schema_of(parts)
         schema = self._around[table].wider_types(own)
-        return parts if schema == own else [tasks.Part(schema=schema)] * (len(parts) or 1)
+        return parts if schema == own else [Part(schema=schema)] * (len(parts) or 1)
 
     def _run_step(self, step: int) -> list[Product]:
         products = self._run_stages(step)
@@ -151,7 +152,7 @@ class StepRunner:
 
     def _judge(self, step: int) -> None:
         """Fail for what all tasks saw, except of the calls that a later step makes too."""
-        end = tasks.steps_in_tasks_of(step, self._shapes).stop
+        end = steps_in_tasks_of(step, self._shapes).stop
         later = {call for shape in self._shapes[end:] for call in shape.calls}
         self._sightings.update(
             seen for w in self._winners(step) for seen in w.observations.sightings
@@ -232,7 +233,7 @@ class StepRunner:
         if (files := self._journal.recall(f"files/{name}", list[Entry])) is not None:
             return files
         stage = planning.list_stage(step, name, self._context.run.input_nodes.get(name, ()))
-        listings = _only(tasks.Listing, self._run_stage(stage))
+        listings = _only(Listing, self._run_stage(stage))
         files = [file for listing in listings for file in listing.files]
         source_of(self._spec.inputs[name], name).check(files)
         self._journal.note(f"files/{name}", files)
@@ -268,7 +269,7 @@ class StepRunner:
         reuse = keeper.choose(step, files, journal.once(f"surroundings/{step}", str, digest))
         keeper.look_into_pool(step, lambda n: self._run_stage(planning.pool_check_stage(step, n)))
         check = partial(planning.spot_check_stage, step, self._sides(step))
-        keeper.spot_check(step, lambda each: _only(tasks.Finding, self._run_stage(check(each))))
+        keeper.spot_check(step, lambda each: _only(Finding, self._run_stage(check(each))))
         keeper.check_pools()
 
         def make_plan() -> StepPlan:
@@ -307,7 +308,7 @@ class StepRunner:
         found: dict[int, bytes] = {}
         if unsure:
             stage = planning.survey_stage(step, name, [pieces[i] for i in unsure])
-            findings = _only(tasks.Finding, self._run_stage(stage))
+            findings = _only(Finding, self._run_stage(stage))
             found = {i: finding.data for i, finding in zip(unsure, findings, strict=True)}
         surveys = [found.get(i) for i in range(len(pieces))]
         return layout.placed(formats.align_pieces(pieces, surveys, source))
@@ -320,7 +321,7 @@ class StepRunner:
         if (cuts := self._journal.recall(key, bytes)) is not None:
             return cuts
         stage = planning.sample_stage(step, self._round, plan, self._sides(step))
-        findings = _only(tasks.Finding, self._run_stage(stage))
+        findings = _only(Finding, self._run_stage(stage))
         cuts = choose_cuts([finding.data for finding in findings], plan.partitions)
         self._journal.note(key, cuts)
         return cuts
@@ -357,7 +358,7 @@ class StepRunner:
 def _by_step(steps: range, products: list[Product]) -> dict[int, list[Product]]:
     if len(steps) == 1:
         return {steps[0]: products}
-    fused = _only(tasks.Fused, products)
+    fused = _only(Fused, products)
     return {step: [each.products[n] for each in fused] for n, step in enumerate(steps)}
 
 

@@ -30,7 +30,7 @@ from podfold.dataset.graph import (
 from podfold.dataset.ordering import in_order, loop_of_nodes
 from podfold.dataset.verbs import Filter
 from podfold.errors import ManifestError
-from podfold.protocol.tasks import Loop
+from podfold.protocol.shapes import Loop
 
 MOST_MAPS = 10_000  # in a row. Each is an iterator over the last, and takes room on the C stack.
 

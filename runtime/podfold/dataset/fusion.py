@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from podfold.dataset.graph import Branch, Map, Step
-from podfold.protocol.tasks import Loop
+from podfold.protocol.shapes import Loop
 
 # Records and Arrow batches come from different readers, so each form is a reading of its own.
 _Reading = tuple[str | int, bool]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from podfold.agg import Aggregator
-from podfold.protocol.tasks import Loop
+from podfold.protocol.shapes import Loop
 
 How = Literal["inner", "left", "right", "outer"]
 
@@ -110,7 +110,7 @@ class Branch:
     rereads: bool = False  # An earlier branch reads the input alike, and reports its bad records.
     side: int = 0  # 1 on the right of a join
     inputs: tuple[str, ...] = ()  # from which its records come, if no shuffle lies between
-    skips: bool = False  # No shuffle or batch lies between, so `maxBadRecords` covers it.
+    skips: bool = False  # Nor does a batch, so `maxBadRecords` covers its first maps.
     dealt: bool = False  # Its source is a repartition, or maps that follow one.
     relayed: bool = False  # Its source is a step that `relays`.
     follows: "Branch | None" = None  # that of its source, if one task runs both

@@ -20,7 +20,7 @@ from podfold.formats.streams.fetching import fetch_ahead
 from podfold.formats.streams.lines import BLOCK_BYTES, line_blocks, line_range, lines_before, stream
 from podfold.formats.streams.signatures import is_noise
 from podfold.privacy import harmless
-from podfold.protocol.tasks import Entry, Piece
+from podfold.protocol.pieces import Entry, Piece
 from podfold.spec import Input
 from podfold.store import Blob
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from podfold.protocol.tasks import Entry
+from podfold.protocol.pieces import Entry
 from podfold.protocol.types import FoundTypes, KeyNumber, KnownTypes, Seen, Site
 from podfold.spec import Input
 

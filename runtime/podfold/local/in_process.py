@@ -38,20 +38,13 @@ from podfold.engine.workspace import Workspace
 from podfold.errors import JobError
 from podfold.local.sampling import inputs_only_for_sides
 from podfold.privacy import whole
+from podfold.protocol.pieces import Split
 from podfold.protocol.pods import Poll
+from podfold.protocol.reports import Assignment, Report, Result, Success
 from podfold.protocol.run import Pod, Run
+from podfold.protocol.shapes import columns_of_tables
 from podfold.protocol.sightings import FileDamage, MapperFate
-from podfold.protocol.tasks import (
-    Assignment,
-    MapTask,
-    ReduceTask,
-    Report,
-    Result,
-    Split,
-    Success,
-    Task,
-    columns_of_tables,
-)
+from podfold.protocol.tasks import MapTask, ReduceTask, Task
 from podfold.spec import JobSpec
 from podfold.steps.chunks import Lines, Objects, Records
 from podfold.store import open_store

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from podfold.protocol.tasks import StepShape, tables_of_steps
+from podfold.protocol.shapes import StepShape, tables_of_steps
 
 
 def steps_for_sides(shapes: Sequence[StepShape]) -> set[int]:

@@ -8,7 +8,7 @@ readers' own kept output serves, and the new files' records pass through scratch
 
 from collections.abc import Sequence
 
-from podfold.protocol.tasks import StepShape, tables_of_steps
+from podfold.protocol.shapes import StepShape, tables_of_steps
 
 ONLY_WRITES = "it only writes records"
 

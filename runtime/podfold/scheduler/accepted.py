@@ -12,9 +12,11 @@ import msgspec
 
 from podfold.protocol.history import AttemptRecord
 from podfold.protocol.observations import Observations
+from podfold.protocol.pieces import Share, Split
+from podfold.protocol.products import Bundle, Product
 from podfold.protocol.run import Message
 from podfold.protocol.sightings import FileDamage
-from podfold.protocol.tasks import Bundle, Product, Share, Split, TaskKind
+from podfold.protocol.tasks import TaskKind
 
 
 class Accepted(Message, frozen=True, tag=True):

@@ -14,14 +14,9 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from podfold.protocol import tasks
-from podfold.protocol.tasks import (
-    BundleList,
-    ListBundlesTask,
-    MergeTask,
-    ReduceTask,
-    Sides,
-    TaskKind,
-)
+from podfold.protocol.pieces import Sides
+from podfold.protocol.products import BundleList
+from podfold.protocol.tasks import ListBundlesTask, MergeTask, ReduceTask, TaskKind
 from podfold.protocol.types import KnownTypes, found_by_all
 from podfold.scheduler.accepted import Accepted
 from podfold.scheduler.merging import MergeRound, unmerged

@@ -7,7 +7,8 @@ again, so a round that takes a range of a bundle's partitions must take all of i
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from podfold.protocol.tasks import Bundle, MergeTask
+from podfold.protocol.products import Bundle
+from podfold.protocol.tasks import MergeTask
 from podfold.scheduler.accepted import Accepted
 
 

@@ -11,19 +11,10 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
-from podfold.protocol.tasks import (
-    Fused,
-    MapTask,
-    Outlook,
-    Part,
-    Product,
-    ReduceTask,
-    SampleTask,
-    Share,
-    Split,
-    Stored,
-    schema_of,
-)
+from podfold.protocol.pieces import Share, Split
+from podfold.protocol.products import Fused, Part, Product, Stored, schema_of
+from podfold.protocol.reports import Outlook
+from podfold.protocol.tasks import MapTask, ReduceTask, SampleTask
 from podfold.scheduler.accepted import Recut
 from podfold.scheduler.groups import TaskGroup
 from podfold.scheduler.state import TaskAttempt

@@ -8,15 +8,9 @@ from podfold.errors import excerpt
 from podfold.protocol.history import MOST_FILES, AttemptRecord
 from podfold.protocol.observations import observed_by_all
 from podfold.protocol.pods import MAX_COUNTERS
+from podfold.protocol.reports import Success
 from podfold.protocol.run import Run
-from podfold.protocol.tasks import (
-    MapTask,
-    MergeTask,
-    ReduceTask,
-    SampleTask,
-    SpotCheckTask,
-    Success,
-)
+from podfold.protocol.tasks import MapTask, MergeTask, ReduceTask, SampleTask, SpotCheckTask
 from podfold.scheduler.accepted import Accepted, AcceptedWork
 from podfold.scheduler.groups import StageSpec
 from podfold.scheduler.state import Ending, TaskAttempt

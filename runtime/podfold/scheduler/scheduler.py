@@ -10,16 +10,10 @@ from msgspec.structs import replace
 
 from podfold.protocol.live import RunningTask
 from podfold.protocol.pods import Poll, Progress, Status
+from podfold.protocol.reports import Assignment, Failure, Orders, Report, Success
 from podfold.protocol.run import Run
 from podfold.protocol.table_files import TableFiles
-from podfold.protocol.tasks import (
-    Assignment,
-    BundleTask,
-    Failure,
-    Orders,
-    Report,
-    Success,
-)
+from podfold.protocol.tasks import BundleTask
 from podfold.protocol.usage import Glimpse
 from podfold.scheduler import bundling, locality, recutting, results
 from podfold.scheduler.accepted import AcceptedWork, Joined, Notice, Restarted

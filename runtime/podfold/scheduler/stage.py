@@ -21,8 +21,10 @@ from msgspec.structs import replace
 
 from podfold.errors import BadYield
 from podfold.protocol.pods import Outcome
+from podfold.protocol.products import Bundle, Held, Product
+from podfold.protocol.reports import Success
 from podfold.protocol.run import Run
-from podfold.protocol.tasks import Bundle, Held, MapTask, Product, ReduceTask, Success
+from podfold.protocol.tasks import MapTask, ReduceTask
 from podfold.protocol.tasks import Task as Work
 from podfold.scheduler import locality, recutting, results
 from podfold.scheduler.accepted import Accepted, AcceptedWork, Ended, Recut, Revoked

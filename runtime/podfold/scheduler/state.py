@@ -6,6 +6,7 @@ from typing import Literal
 
 from podfold.protocol import tasks
 from podfold.protocol.pods import EndedPod
+from podfold.protocol.reports import Assignment, Outlook, Success
 from podfold.protocol.tasks import LocalityLevel, TaskKind
 from podfold.protocol.usage import Glimpse
 from podfold.spec.pods import Role
@@ -45,7 +46,7 @@ class TaskAttempt:
     id: str
     task: Task
     worker: "Worker"
-    assignment: tasks.Assignment
+    assignment: Assignment
     started: float
     progressed_at: float  # when `progress` last changed
     locality: LocalityLevel | None = None
@@ -54,7 +55,7 @@ class TaskAttempt:
     progress: int = 0
     fraction: float = 0
     records: int = 0
-    outlook: tasks.Outlook | None = None
+    outlook: Outlook | None = None
     glimpse: Glimpse = Glimpse()  # noqa: RUF009
     waited: float = 0  # as in `AttemptRecord`
 
@@ -69,7 +70,7 @@ class HeldOutput:
     """A finished map whose output is still on its worker's disk alone."""
 
     attempt: TaskAttempt
-    result: tasks.Success
+    result: Success
     size: int
     since: float
 

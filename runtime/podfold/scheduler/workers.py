@@ -8,8 +8,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from podfold.protocol.pods import EndedPod, Poll
+from podfold.protocol.reports import Failure, Report
 from podfold.protocol.run import Run
-from podfold.protocol.tasks import Failure, Report
 from podfold.scheduler.state import Task, TaskAttempt, Worker
 from podfold.spec.pods import Role, pool_of, section_of
 

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import msgspec
 
 from podfold.errors import CorruptData, NotFound
-from podfold.protocol.tasks import Bundle, ReduceTask
+from podfold.protocol.products import Bundle
+from podfold.protocol.tasks import ReduceTask
 from podfold.sealing import Seal
 from podfold.store import Store
 

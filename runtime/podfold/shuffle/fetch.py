@@ -19,7 +19,8 @@ from podfold.engine.merge import is_bulky, merge, spill_run
 from podfold.engine.workspace import Workspace
 from podfold.errors import CorruptData, NotFound, StoreUnavailable
 from podfold.prefetch import prefetch
-from podfold.protocol.tasks import Bundle, ReduceTask
+from podfold.protocol.products import Bundle
+from podfold.protocol.tasks import ReduceTask
 from podfold.sealing import Seal
 from podfold.shuffle.bundle_list import bundles_of
 from podfold.shuffle.read_ahead import ReadAhead

@@ -5,7 +5,7 @@ import random
 from collections.abc import Callable, Iterator
 
 from podfold.engine.core import Column
-from podfold.protocol.tasks import Piece, Split
+from podfold.protocol.pieces import Piece, Split
 from podfold.spec import Input
 from podfold.tables.splits.cutting import cut_files
 

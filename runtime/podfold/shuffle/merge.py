@@ -18,7 +18,8 @@ from podfold.engine.indexed_file import (
 from podfold.engine.merge import merge
 from podfold.engine.workspace import Workspace
 from podfold.prefetch import prefetch
-from podfold.protocol.tasks import Bundle, MergeTask
+from podfold.protocol.products import Bundle
+from podfold.protocol.tasks import MergeTask
 from podfold.sealing import Seal
 from podfold.shuffle.fetch import PARALLEL_SMALL_FETCHES, blamed_on
 from podfold.store import Store

@@ -9,7 +9,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from podfold.engine.indexed_file import ReadRange
-from podfold.protocol.tasks import Bundle, ReduceTask
+from podfold.protocol.products import Bundle
+from podfold.protocol.tasks import ReduceTask
 
 MAX_WINDOW_BYTES = 1 << 20  # More would take longer to arrive than another request does.
 

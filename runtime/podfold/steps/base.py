@@ -8,7 +8,9 @@ from podfold.attempt.context import Attempt
 from podfold.engine.combine import Combiner
 from podfold.engine.core import Batch, Column
 from podfold.engine.partition import Partitioner
-from podfold.protocol.tasks import MapTask, Split, StepShape
+from podfold.protocol.pieces import Split
+from podfold.protocol.shapes import StepShape
+from podfold.protocol.tasks import MapTask
 from podfold.steps.chunks import Lines, Records
 
 

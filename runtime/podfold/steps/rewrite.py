@@ -20,7 +20,9 @@ from podfold.engine.core import Batch, Column
 from podfold.formats.writer import Origin
 from podfold.privacy import harmless
 from podfold.protocol.keeping import ONLY_WRITES, obstacles
-from podfold.protocol.tasks import MapTask, Split, StepShape
+from podfold.protocol.pieces import Split
+from podfold.protocol.shapes import StepShape
+from podfold.protocol.tasks import MapTask
 from podfold.steps.base import StepCode
 from podfold.steps.chunks import Lines, Objects, Records, objects_of
 from podfold.steps.python.mappers import Watched

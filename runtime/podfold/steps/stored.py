@@ -10,7 +10,8 @@ from podfold.engine import core
 from podfold.engine.core import Batch, Column
 from podfold.engine.indexed_file import IndexedWriter, Segment, in_memory
 from podfold.errors import CorruptData, LostRecords, NotFound
-from podfold.protocol.tasks import Piece, Stored
+from podfold.protocol.pieces import Piece
+from podfold.protocol.products import Stored
 from podfold.sealing import Seal
 from podfold.steps.chunks import Lines, Objects, Records, Table, objects_of
 from podfold.store import Blob

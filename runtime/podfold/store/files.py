@@ -24,7 +24,8 @@ from podfold.errors import (
     StoreError,
     StoreUnavailable,
 )
-from podfold.protocol.tasks import Entry, Upload
+from podfold.protocol.pieces import Entry
+from podfold.protocol.products import Upload
 from podfold.store.committing import UPLOADS, Writer
 from podfold.store.staging import StagingStore
 

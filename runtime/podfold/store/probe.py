@@ -9,7 +9,7 @@ from collections.abc import Callable
 import msgspec
 
 from podfold.errors import Conflict, StoreError
-from podfold.protocol.tasks import Upload
+from podfold.protocol.products import Upload
 from podfold.store.committing import CONDITIONS_REMEDY, Store
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import BinaryIO, Self
 
-from podfold.protocol.tasks import Entry
+from podfold.protocol.pieces import Entry
 from podfold.protocol.topology import DataNode, FileBlock
 from podfold.spec import Storage
 from podfold.spec.urls import NODE

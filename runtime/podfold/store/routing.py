@@ -8,8 +8,9 @@ from typing import BinaryIO
 
 from podfold.errors import ManifestError, StoreError
 from podfold.extras import missing_extra
+from podfold.protocol.pieces import Entry
+from podfold.protocol.products import Upload
 from podfold.protocol.run import NODE_FOLDER, PVC_FOLDER, Run
-from podfold.protocol.tasks import Entry, Upload
 from podfold.protocol.topology import FileBlock, Topology
 from podfold.spec import Storage
 from podfold.spec.storage import InputStorage

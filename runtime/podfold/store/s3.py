@@ -22,7 +22,8 @@ import botocore.session
 from botocore.awsrequest import AWSRequest
 
 from podfold.errors import Conflict, NotFound, StoreError, StoreUnavailable
-from podfold.protocol.tasks import Entry, Upload
+from podfold.protocol.pieces import Entry
+from podfold.protocol.products import Upload
 from podfold.spec import Storage
 from podfold.spec.locations import refuse_password
 from podfold.spec.urls import S3

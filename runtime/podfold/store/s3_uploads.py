@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from podfold.errors import NotFound, StoreError, StoreUnavailable
-from podfold.protocol.tasks import Entry, Upload
+from podfold.protocol.pieces import Entry
+from podfold.protocol.products import Upload
 from podfold.spec.urls import S3
 from podfold.store.committing import UPLOADS
 from podfold.store.pacing import Pace

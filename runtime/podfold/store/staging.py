@@ -11,7 +11,7 @@ from abc import abstractmethod
 from collections.abc import Iterator
 
 from podfold.errors import Conflict, NotFound
-from podfold.protocol.tasks import Upload
+from podfold.protocol.products import Upload
 from podfold.store.committing import UPLOADS, Store, Writer, usual_root
 
 

@@ -16,7 +16,7 @@ from podfold.errors import JobError, excerpt
 from podfold.formats.core import JsonRows
 from podfold.formats.reading import Chunk
 from podfold.formats.registry import FORMATS
-from podfold.protocol.tasks import Entry
+from podfold.protocol.pieces import Entry
 from podfold.spec import Input
 from podfold.tables.folder_names import folder_values, typed_array, typed_value
 from podfold.tables.splits.partitions import partition_remedy

@@ -29,7 +29,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from podfold.formats import part_suffix
-from podfold.protocol.tasks import Upload
+from podfold.protocol.products import Upload
 from podfold.spec import Output
 from podfold.tables.folder_names import parse_folder_name
 

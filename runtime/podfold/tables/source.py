@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Protocol
 from podfold.formats.reading import BadRecord, Chunk, OnFile, readings
 from podfold.formats.registry import FORMATS, read_piece
 from podfold.formats.streams.content import OnDamage
-from podfold.protocol.tasks import Entry, Piece
+from podfold.protocol.pieces import Entry, Piece
 from podfold.spec import Input
 from podfold.store import Blob, ReadStore
 from podfold.tables.columns import AddedColumns

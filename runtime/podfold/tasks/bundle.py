@@ -12,7 +12,8 @@ from podfold.attempt.context import Attempt
 from podfold.attempt.folders import Folders
 from podfold.engine.indexed_file import DiskFile, IndexedFile, Sink
 from podfold.errors import CorruptData
-from podfold.protocol.tasks import Bundle, BundleList, BundleTask, ListBundlesTask
+from podfold.protocol.products import Bundle, BundleList
+from podfold.protocol.tasks import BundleTask, ListBundlesTask
 from podfold.sealing import Seal
 from podfold.shuffle import encode_bundles, write_bundle
 from podfold.spec.urls import SIDECAR

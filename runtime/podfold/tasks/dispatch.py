@@ -8,7 +8,8 @@ from podfold.attempt.failures import printable
 from podfold.engine import core
 from podfold.protocol import tasks
 from podfold.protocol.observations import Observations, Spot
-from podfold.protocol.tasks import Product, Success
+from podfold.protocol.products import Finding, Product
+from podfold.protocol.reports import Success
 from podfold.tasks.bundle import run_bundle, run_list_bundles
 from podfold.tasks.map import run_map, run_map_only
 from podfold.tasks.merge import run_merge
@@ -54,7 +55,7 @@ def _product(attempt: Attempt, program: Program) -> Product:
         case tasks.SpotCheckTask():
             return run_spot_check(attempt, task, program)
         case tasks.PoolCheckTask():
-            return tasks.Finding(b"")  # The slot's process looks, since it keeps the fingerprint.
+            return Finding(b"")  # The slot's process looks, since it keeps the fingerprint.
         case tasks.MapTask(partitions=0):
             return run_map_only(attempt, task, program)
         case tasks.MapTask():

@@ -8,7 +8,9 @@ from podfold.attempt.folders import Folders
 from podfold.engine.indexed_file import COPY_BYTES, DiskFile, IndexedFile
 from podfold.engine.map_output_buffer import MapOutputBuffer
 from podfold.protocol.history import HOT_KEY_SAMPLE
-from podfold.protocol.tasks import Bundle, Fused, Held, MapTask, Part, Stored, steps_in_tasks_of
+from podfold.protocol.products import Bundle, Fused, Held, Part, Stored
+from podfold.protocol.shapes import steps_in_tasks_of
+from podfold.protocol.tasks import MapTask
 from podfold.sealing import Seal
 from podfold.shuffle.key_sample import KeySample, hottest_keys
 from podfold.steps.python.fused import map_fused

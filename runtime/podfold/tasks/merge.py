@@ -1,7 +1,8 @@
 """The merge task: a group of bundles, or a range of their partitions, becomes one bundle."""
 
 from podfold.attempt.context import Attempt
-from podfold.protocol.tasks import Bundle, MergeTask
+from podfold.protocol.products import Bundle
+from podfold.protocol.tasks import MergeTask
 from podfold.shuffle import merge_bundles
 from podfold.tasks.bundle import store_bundle
 from podfold.tasks.program import Program

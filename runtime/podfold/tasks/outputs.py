@@ -12,8 +12,10 @@ from podfold.errors import JobError
 from podfold.formats import PartWriter, TextWriter, open_writer, text_of
 from podfold.prefetch import prefetch
 from podfold.protocol.keeping import keeps_records
+from podfold.protocol.products import Part, Stored, Upload
+from podfold.protocol.shapes import tables_of_steps
 from podfold.protocol.table_files import TableFiles, placement_of
-from podfold.protocol.tasks import MapTask, Part, ReduceTask, Stored, Upload, tables_of_steps
+from podfold.protocol.tasks import MapTask, ReduceTask
 from podfold.protocol.types import Seen, Site
 from podfold.spec import Output
 from podfold.steps.chunks import Lines, Objects, Records, Table, objects_of

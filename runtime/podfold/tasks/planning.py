@@ -5,7 +5,8 @@ from msgspec.structs import replace
 from podfold import formats
 from podfold.attempt.context import Attempt
 from podfold.attempt.pace import TaskPace
-from podfold.protocol.tasks import Finding, Listing, ListTask, SampleTask, SurveyTask
+from podfold.protocol.products import Finding, Listing
+from podfold.protocol.tasks import ListTask, SampleTask, SurveyTask
 from podfold.shuffle.key_sample import KeySample, windows
 from podfold.shuffle.range_partition import pack_sample
 from podfold.tables.source import list_input

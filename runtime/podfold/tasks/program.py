@@ -9,7 +9,8 @@ from podfold.code.dependencies import Dependencies
 from podfold.code.environment import Surroundings
 from podfold.engine.core import Batch
 from podfold.protocol.run import Pod, Run
-from podfold.protocol.tasks import MapTask, StepShape
+from podfold.protocol.shapes import StepShape
+from podfold.protocol.tasks import MapTask
 from podfold.spec import JobSpec
 from podfold.steps import python
 from podfold.steps.base import StepCode

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from podfold.attempt.context import Attempt
 from podfold.attempt.pace import Work
 from podfold.engine.core import Batch, count_new_keys
-from podfold.protocol.tasks import Part, ReduceTask, Stored
+from podfold.protocol.products import Part, Stored
+from podfold.protocol.tasks import ReduceTask
 from podfold.shuffle import fetch_partition
 from podfold.steps.base import StepCode
 from podfold.steps.chunks import Lines, Records

@@ -23,16 +23,9 @@ from podfold.engine.workspace import Workspace
 from podfold.errors import LostRecords, StoreError
 from podfold.protocol.keeping import is_passing
 from podfold.protocol.observations import Spot
-from podfold.protocol.tasks import (
-    Finding,
-    MapTask,
-    Piece,
-    Product,
-    Share,
-    Split,
-    SpotCheckTask,
-    Stored,
-)
+from podfold.protocol.pieces import Piece, Share, Split
+from podfold.protocol.products import Finding, Product, Stored
+from podfold.protocol.tasks import MapTask, SpotCheckTask
 from podfold.steps.chunks import Lines, Records
 from podfold.steps.stored import StoredWriter, comparable, framed, storable
 from podfold.tasks.program import Program

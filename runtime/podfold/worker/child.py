@@ -28,8 +28,9 @@ from podfold.engine.combine_policy import Policies, new_policies
 from podfold.engine.core import note_progress
 from podfold.engine.workspace import Workspace, buffer_bytes_for
 from podfold.errors import StoreError
+from podfold.protocol.reports import Assignment, Outlook, Result, Success
 from podfold.protocol.run import Pod, Run
-from podfold.protocol.tasks import Assignment, Outlook, PoolCheckTask, Result, Success
+from podfold.protocol.tasks import PoolCheckTask
 from podfold.protocol.usage import Glimpse
 from podfold.shuffle import ReadAhead
 from podfold.store import Store, open_store

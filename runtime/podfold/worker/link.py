@@ -9,8 +9,8 @@ import time
 import msgspec
 
 from podfold.errors import CorruptData, JobError
+from podfold.protocol.reports import POLL_SECONDS, Orders, Report
 from podfold.protocol.run import Pod, Run
-from podfold.protocol.tasks import POLL_SECONDS, Orders, Report
 from podfold.sealing import Seal
 from podfold.store import Store
 

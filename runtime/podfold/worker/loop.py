@@ -9,8 +9,8 @@ from multiprocessing.connection import wait
 
 from podfold.attempt.folders import Folders
 from podfold.errors import JobError
+from podfold.protocol.reports import Failure, Orders, Report, Result
 from podfold.protocol.run import Pod, Run
-from podfold.protocol.tasks import Failure, Orders, Report, Result
 from podfold.store import open_store
 from podfold.store.routing import prepare_store
 from podfold.worker.link import RETRY_SECONDS, Link

@@ -19,8 +19,8 @@ from msgspec.structs import replace
 from podfold.attempt.failures import MEMORY_REMEDY
 from podfold.attempt.folders import Folders
 from podfold.attempt.process_group import ProcessGroup
+from podfold.protocol.reports import Assignment, Failure, Outlook, Result, Running
 from podfold.protocol.run import Pod, Run
-from podfold.protocol.tasks import Assignment, Failure, Outlook, Result, Running
 from podfold.worker.child import PROGRESS, Child
 from podfold.worker.devices import devices_of_pod, variables_of_slot
 from podfold.worker.peephole import Peephole

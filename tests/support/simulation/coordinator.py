@@ -8,7 +8,7 @@ from podfold.coordinator.driver import Driver
 from podfold.coordinator.state.errors import Superseded
 from podfold.coordinator.state.shared import SharedState
 from podfold.errors import JobError, StoreUnavailable
-from podfold.protocol.tasks import POLL_SECONDS
+from podfold.protocol.reports import POLL_SECONDS
 
 
 class _Thread:

@@ -13,7 +13,9 @@ from msgspec.structs import replace
 
 from podfold.coordinator.state.shared import Phase
 from podfold.protocol import tasks
-from podfold.protocol.tasks import StepShape, Success
+from podfold.protocol.products import Part
+from podfold.protocol.reports import Success
+from podfold.protocol.shapes import StepShape
 from podfold.spec.bounds import Bounds
 from podfold.spec.job import Incremental
 from podfold.tables.layout import OutputLayout
@@ -65,7 +67,7 @@ class DailyWorker(KeepingWorker):
             writer.write(json.encode(rows))
             uploads.append(writer.finish())
         self.job.reduced.update(by_day)
-        return Success(attempt, tasks.Part(uploads), {"reduceOutputRecords": len(records)})
+        return Success(attempt, Part(uploads), {"reduceOutputRecords": len(records)})
 
 
 class DailyJob(IncrementalJob):

@@ -5,8 +5,9 @@ import itertools
 from podfold.code.fingerprint import changes
 from podfold.coordinator.incremental.catalogue import Versions
 from podfold.errors import StoreUnavailable
+from podfold.protocol.pieces import Entry
 from podfold.protocol.pods import EndedPod, Poll
-from podfold.protocol.tasks import Entry, MapTask, ReduceTask
+from podfold.protocol.tasks import MapTask, ReduceTask
 from simulation.coordinator import Coordinator
 from simulation.worker import Worker, records_of
 

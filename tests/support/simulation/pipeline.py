@@ -15,8 +15,11 @@ from podfold.errors import NotFound
 from podfold.protocol import tasks
 from podfold.protocol.keeping import keeps_records
 from podfold.protocol.observations import Observations, Spot
+from podfold.protocol.pieces import Piece
+from podfold.protocol.products import Bundle, Finding, Held, Stored
+from podfold.protocol.reports import Failure, Success
 from podfold.protocol.run import Run
-from podfold.protocol.tasks import Failure, StepShape, Success
+from podfold.protocol.shapes import StepShape
 from podfold.sealing import Seal
 from podfold.spec import Input, JobSpec, Output, Pods, Shuffle
 from podfold.spec.bounds import Bounds
@@ -60,7 +63,7 @@ class KeepingWorker(Worker):
         if isinstance(task, tasks.MapTask):
             return self._map(assignment)
         if isinstance(task, tasks.SpotCheckTask):
-            return Success(attempt, tasks.Finding(self._spot(task.split).digest))
+            return Success(attempt, Finding(self._spot(task.split).digest))
         return super().perform(assignment)
 
     def _spot(self, split):
@@ -98,10 +101,10 @@ class KeepingWorker(Worker):
             if task.keep:
                 return self._keep(attempt, pairs)
             self._held[attempt] = pairs
-            return tasks.Held(1)
+            return Held(1)
         if task.keep and keeps_records(task.step, self.job.shapes):
             file = self.world.store.stat(self._keep(attempt, records).url)
-            return tasks.Stored([tasks.Piece(file, 0, file.size)])
+            return Stored([Piece(file, 0, file.size)])
         return self._write(assignment, records)
 
     def _partitioned(self, task, records):
@@ -110,7 +113,7 @@ class KeepingWorker(Worker):
     def _keep(self, attempt, pairs):
         url, data = f"{self.job.run.kept_url}/{self.job.run.id}.{attempt}", json.encode(pairs)
         self.world.store.put(url, data)
-        return tasks.Bundle(url, len(data))
+        return Bundle(url, len(data))
 
     def _fetch(self, url):
         try:
@@ -153,9 +156,7 @@ class IncrementalJob(Job):
         store, run, outcome = self.world.store, self.run, self.outcome
         assert outcome, "the job never ended"
         assert outcome.succeeded, f"it failed: {outcome}"
-        whole = (
-            tasks.Piece(file, 0, file.size) for file in sorted(self.files, key=lambda f: f.url)
-        )
+        whole = (Piece(file, 0, file.size) for file in sorted(self.files, key=lambda f: f.url))
         found = [read_piece(store, self.behaviour, piece) for piece in whole]
         good, bad = ([record for each in found for record in each[side]] for side in (0, 1))
         copies = {"in": 1}  # of each record, in each step's output

@@ -10,7 +10,10 @@ from dataclasses import dataclass
 from unittest.mock import patch
 
 from podfold.protocol import tasks
+from podfold.protocol.products import Bundle, BundleList, Held
+from podfold.protocol.reports import POLL_SECONDS, Success
 from podfold.protocol.run import Run
+from podfold.protocol.shapes import StepShape
 from podfold.spec import Input, JobSpec, Output, Pods, Shuffle
 from podfold.store.s3_uploads import PART_BYTES
 from simulation import coordinator
@@ -33,7 +36,7 @@ class Workload:
     combined_bytes: float = math.inf  # what a combiner leaves of any amount of output
     spare_bytes: int = 100 << 30  # on each pod's disk
     # How long the coordinator holds a report that gets no news. Longer is quicker to simulate.
-    hold_seconds: float = tasks.POLL_SECONDS
+    hold_seconds: float = POLL_SECONDS
 
 
 class _EmptyWorker(Worker):
@@ -51,7 +54,7 @@ class _EmptyWorker(Worker):
         job.counts["decisions"] += 1
         match task := assignment.task:
             case tasks.MapTask():
-                product = tasks.Held(job.workload.map_bytes)
+                product = Held(job.workload.map_bytes)
             case tasks.BundleTask():
                 job.counts["bundles"] += 1
                 product = self._bundle_of(attempt, len(task.held) * job.workload.map_bytes)
@@ -63,18 +66,18 @@ class _EmptyWorker(Worker):
             case tasks.ListBundlesTask():
                 job.counts["writes"] += 1
                 job.listed = Counter(bundle.only for bundle in task.bundles)
-                product = tasks.BundleList(attempt)
+                product = BundleList(attempt)
             case tasks.ReduceTask():
                 job.counts["reads"] += self._reads_of(task)
                 product = self._write(assignment, [])
-        return tasks.Success(attempt, product, {"mapInputRecords": 1})
+        return Success(attempt, product, {"mapInputRecords": 1})
 
     def _bundle_of(self, attempt, size, only=None):
         job = self.job
         share = len(range(*only)) / job.run.spec.shuffle.partitions if only else 1
         size = math.ceil(min(size, job.workload.combined_bytes * share))
         job.counts["writes"] += writes_of(size)
-        return tasks.Bundle(f"{job.run.scratch_url}/{attempt}", size, only)
+        return Bundle(f"{job.run.scratch_url}/{attempt}", size, only)
 
     def _reads_of(self, task):
         if task.list_url is None:
@@ -94,7 +97,7 @@ def simulate_large_job(splits, workers, partitions, workload=Workload()):
         mapper=Pods(workers),
         reducer=Pods(workers),
     )
-    world, shapes = World(0), [tasks.StepShape("", ["in"], shuffles=True)]
+    world, shapes = World(0), [StepShape("", ["in"], shuffles=True)]
     nodes = [f"node-{n}" for n in range(workers)]
     job = Job(world, Run("large", "large", spec), shapes, nodes=nodes, files=splits)
     job.worker_type, job.workload, job.counts = _EmptyWorker, workload, Counter()

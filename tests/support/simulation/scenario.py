@@ -10,7 +10,7 @@ from podfold.coordinator.state.lease import LeaseRecord
 from podfold.protocol.history import SuccessMarker
 from podfold.protocol.pods import Stop
 from podfold.protocol.run import Run
-from podfold.protocol.tasks import StepShape
+from podfold.protocol.shapes import StepShape
 from podfold.scheduler import OUTAGE_SECONDS, bundling, groups
 from podfold.spec import Input, JobSpec, Output, Pods, Shuffle
 from podfold.spec.pods import Pool, Resources

@@ -11,9 +11,9 @@ from msgspec import json
 
 from podfold.coordinator.state.lease import read_lease
 from podfold.coordinator.state.shared import Phase
-from podfold.protocol import tasks
+from podfold.protocol.products import Part
 from podfold.protocol.run import Run
-from podfold.protocol.tasks import StepShape
+from podfold.protocol.shapes import StepShape
 from podfold.spec import Input, JobSpec, Output, Shuffle
 from podfold.spec.outputs import OutputTable
 from podfold.tables.layout import OutputLayout
@@ -35,7 +35,7 @@ class _TableWorker(Worker):
             writer = self.world.store.create(url, assignment.attempt)
             writer.write(json.encode(own))
             uploads.append(writer.finish())
-        return tasks.Part(uploads)
+        return Part(uploads)
 
 
 class _TableJob(Job):

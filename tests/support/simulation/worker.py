@@ -7,7 +7,9 @@ from msgspec import json
 
 from podfold.errors import NotFound, StoreUnavailable
 from podfold.protocol import tasks
-from podfold.protocol.tasks import Failure, Outlook, Report, Running, Success
+from podfold.protocol.pieces import Piece
+from podfold.protocol.products import Bundle, BundleList, Held, Listing, Part, Stored
+from podfold.protocol.reports import Failure, Outlook, Report, Running, Success
 from podfold.tables.layout import OutputLayout
 
 RECORDS_PER_FILE = 3
@@ -138,7 +140,7 @@ class Worker:
         match task:
             case tasks.ListTask():
                 assert task.node == self.node
-                return Success(attempt, tasks.Listing(job.files_on(self.node)))
+                return Success(attempt, Listing(job.files_on(self.node)))
             case tasks.MapTask() if job.mapper_fails(task):
                 return Failure(attempt, "charged", "UserCode", "ValueError")
             case tasks.MapTask():
@@ -147,7 +149,7 @@ class Worker:
                 if task.partitions:
                     draw = self.world.random.randrange
                     self._held[attempt] = [(draw(task.partitions), each) for each in records]
-                product = tasks.Held(1) if task.partitions else self._write(assignment, records)
+                product = Held(1) if task.partitions else self._write(assignment, records)
                 return Success(attempt, product, {"mapInputRecords": len(records)})
             case tasks.BundleTask():
                 return Success(attempt, self._bundle(attempt, task))
@@ -155,9 +157,9 @@ class Worker:
                 wanted = range(*task.only or (0, task.partitions))
                 pairs = [pair for pair in self._fetch_all(task.bundles) if pair[0] in wanted]
                 url = self._store(attempt, task, pairs)
-                return Success(attempt, tasks.Bundle(url, 1, task.only))
+                return Success(attempt, Bundle(url, 1, task.only))
             case tasks.ListBundlesTask():
-                return Success(attempt, tasks.BundleList(self._store(attempt, task, task.bundles)))
+                return Success(attempt, BundleList(self._store(attempt, task, task.bundles)))
             case tasks.ReduceTask():
                 pairs = self._fetch_all(self._bundles_of(task))
                 records = [record for partition, record in pairs if partition == task.index]
@@ -183,8 +185,8 @@ class Worker:
         run = self.job.run
         if run.spec.shuffle.mode == "Sidecar" and self.role == "mapper" and not task.to_store:
             self.bundles[attempt] = pairs
-            return tasks.Bundle(f"sidecar://{self.pod}/{attempt}", 1)
-        return tasks.Bundle(self._store(attempt, task, pairs), 1)
+            return Bundle(f"sidecar://{self.pod}/{attempt}", 1)
+        return Bundle(self._store(attempt, task, pairs), 1)
 
     def _store(self, attempt, task, content):
         url = f"{self.job.run.scratch_url}/shuffle/{task.step}/{attempt}"
@@ -195,7 +197,7 @@ class Worker:
     def _bundles_of(self, task):
         if task.list_url is None:
             return task.bundles
-        listed = json.decode(self.world.store.read(task.list_url), type=list[tasks.Bundle])
+        listed = json.decode(self.world.store.read(task.list_url), type=list[Bundle])
         return [bundle for bundle in listed if bundle.holds_any(task.span)]
 
     def _fetch_all(self, bundles):
@@ -228,7 +230,7 @@ class Worker:
         if last:
             upload = writer.finish()
             self.world.note_write(run.id, upload.handle)
-            return tasks.Part([upload])
+            return Part([upload])
         self.world.note_write(run.id, url)
         file = writer.save(durable=True)
-        return tasks.Stored([tasks.Piece(file, 0, file.size)])
+        return Stored([Piece(file, 0, file.size)])

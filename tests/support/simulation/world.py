@@ -7,7 +7,8 @@ import random
 from collections import Counter
 
 from podfold.errors import Conflict, NotFound, StoreUnavailable
-from podfold.protocol.tasks import Entry, Upload
+from podfold.protocol.pieces import Entry
+from podfold.protocol.products import Upload
 from podfold.store import Store, Writer
 
 

@@ -14,8 +14,9 @@ import msgspec
 from podfold.code.fingerprint import Fingerprint, Observed
 from podfold.errors import CorruptData
 from podfold.protocol.observations import Observations
+from podfold.protocol.pieces import Entry, Split
+from podfold.protocol.products import Stored
 from podfold.protocol.run import Message
-from podfold.protocol.tasks import Entry, Split, Stored
 from podfold.sealing import Seal
 
 # Of the catalogue, and of the bundles and bad records that it names. Raise it when the encoding of

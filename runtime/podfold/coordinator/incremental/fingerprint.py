@@ -27,7 +27,7 @@ from podfold.code.fingerprint import (
 from podfold.code.pins import Pins
 from podfold.coordinator.incremental.catalogue import Versions
 from podfold.protocol.run import Run
-from podfold.protocol.tasks import StepShape
+from podfold.protocol.shapes import StepShape
 from podfold.spec import JobSpec
 from podfold.spec.urls import scheme_of
 from podfold.store import Store

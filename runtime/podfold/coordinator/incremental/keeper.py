@@ -33,8 +33,10 @@ from podfold.coordinator.state.errors import Failed
 from podfold.coordinator.state.plans import StepPlan, map_reduce_name
 from podfold.errors import JobError, LostRecords, StoreError
 from podfold.protocol.keeping import is_passing, obstacles
+from podfold.protocol.pieces import Entry, Split
+from podfold.protocol.products import Finding
 from podfold.protocol.run import Message
-from podfold.protocol.tasks import Entry, Finding, Split, StepShape
+from podfold.protocol.shapes import StepShape
 from podfold.scheduler import Accepted, StageSpec
 from podfold.tables.layout import OutputLayout
 

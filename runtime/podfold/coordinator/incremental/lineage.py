@@ -10,7 +10,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from podfold.coordinator.incremental import reuse
 from podfold.coordinator.incremental.catalogue import Tree, leaves
 from podfold.protocol.keeping import is_passing
-from podfold.protocol.tasks import Entry, StepShape
+from podfold.protocol.pieces import Entry
+from podfold.protocol.shapes import StepShape
 
 
 def usable(

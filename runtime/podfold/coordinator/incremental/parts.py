@@ -27,8 +27,11 @@ from podfold.coordinator.incremental.kept_folder import KeptFolder
 from podfold.coordinator.output.tables import Keepable
 from podfold.coordinator.state import RunContext
 from podfold.errors import CorruptData, JobError
+from podfold.protocol.pieces import Entry
+from podfold.protocol.products import Part
 from podfold.protocol.run import Message
-from podfold.protocol.tasks import Entry, Part, ReduceTask, StepShape, tables_of_steps
+from podfold.protocol.shapes import StepShape, tables_of_steps
+from podfold.protocol.tasks import ReduceTask
 from podfold.scheduler import Accepted, StageSpec
 from podfold.sealing import Seal
 

@@ -12,8 +12,9 @@ from podfold.coordinator.incremental.catalogue import (
 )
 from podfold.coordinator.incremental.reuse import place_of
 from podfold.protocol.observations import observed_by_all
+from podfold.protocol.pieces import Entry, Split
+from podfold.protocol.products import Bundle, Stored
 from podfold.protocol.run import Run
-from podfold.protocol.tasks import Bundle, Entry, Split, Stored
 from podfold.scheduler import Accepted
 from podfold.scheduler.results import total
 

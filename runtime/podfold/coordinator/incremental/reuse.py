@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from podfold.coordinator.incremental.catalogue import Leaf, Shortcut, Tree, leaves
+from podfold.protocol.pieces import Entry, Piece, Split
 from podfold.protocol.run import Message
-from podfold.protocol.tasks import Entry, Piece, Split
 from podfold.spec import Input
 from podfold.spec.bounds import columns_of
 from podfold.tables.folder_names import folder_values

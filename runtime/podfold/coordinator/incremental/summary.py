@@ -6,7 +6,8 @@ from podfold.coordinator.incremental.catalogue import Tree, leaves
 from podfold.coordinator.incremental.reuse import place_of
 from podfold.errors import plural
 from podfold.protocol.keeping import obstacles
-from podfold.protocol.tasks import Entry, Split, StepShape
+from podfold.protocol.pieces import Entry, Split
+from podfold.protocol.shapes import StepShape
 
 NOTHING_REUSABLE = (
     "no step of this job can reuse kept data, so every run maps all input. A step cannot if it "

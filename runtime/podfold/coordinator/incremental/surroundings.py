@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 import xxhash
 
 from podfold.coordinator.state.retrying_store import RetryingStore
-from podfold.protocol.tasks import Piece
+from podfold.protocol.pieces import Piece
 from podfold.steps.stored import comparable, read_stored
 from podfold.store import Blob
 

@@ -15,15 +15,14 @@ from podfold.coordinator.output.partitions import Coverage
 from podfold.errors import plural
 from podfold.formats.arrow.column_types import arrow_types, dump_schema, load_schema
 from podfold.protocol.history import FORMAT_VERSION, SuccessMarker
+from podfold.protocol.pieces import Entry
 from podfold.protocol.pods import Outcome
+from podfold.protocol.products import Part, Upload, schema_of
 from podfold.protocol.table_files import TableFiles, placement_of
-from podfold.protocol.tasks import Entry, Part, Upload, schema_of
 from podfold.spec import Output
 from podfold.tables.folder_names import folder_values
 from podfold.tables.lake.log import BadTable
-from podfold.tables.layout import (
-    Partition,
-)
+from podfold.tables.layout import Partition
 
 
 class TablePlan(msgspec.Struct, frozen=True):

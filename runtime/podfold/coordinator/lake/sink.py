@@ -26,17 +26,14 @@ from podfold.coordinator.state.lease import LeaseRecord
 from podfold.errors import Conflict
 from podfold.formats.arrow.column_types import dump_schema, load_schema
 from podfold.protocol.history import SuccessMarker
+from podfold.protocol.pieces import Entry
 from podfold.protocol.pods import Outcome
-from podfold.protocol.tasks import Entry, Part, Upload
+from podfold.protocol.products import Part, Upload
 from podfold.spec import Output
 from podfold.store import Blob
 from podfold.tables.lake.log import NewFile, TableChange, TableLog, TableVersion
 from podfold.tables.lake.statistics import statistics_of
-from podfold.tables.layout import (
-    MARKER,
-    OutputLayout,
-    join,
-)
+from podfold.tables.layout import MARKER, OutputLayout, join
 
 
 class LakeSink:

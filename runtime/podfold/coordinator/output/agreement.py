@@ -17,8 +17,8 @@ from podfold.coordinator.output.siblings import sibling_files
 from podfold.coordinator.state.errors import Failed
 from podfold.coordinator.state.retrying_store import RetryingStore
 from podfold.errors import Conflict, NotFound, StoreError, StoreUnavailable
+from podfold.protocol.pieces import Entry
 from podfold.protocol.run import Run
-from podfold.protocol.tasks import Entry
 from podfold.spec import Output
 from podfold.store import Blob
 from podfold.tables.layout import folder_of, split_folder

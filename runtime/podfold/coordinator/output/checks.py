@@ -9,8 +9,8 @@ from podfold.coordinator.state import RunContext
 from podfold.coordinator.state.errors import Failed
 from podfold.coordinator.state.lease import LeaseRecord
 from podfold.coordinator.state.retrying_store import RetryingStore
+from podfold.protocol.pieces import Entry
 from podfold.protocol.run import Run
-from podfold.protocol.tasks import Entry
 from podfold.tables.layout import MARKER, OutputLayout, is_own_part
 
 

@@ -24,8 +24,9 @@ from podfold.coordinator.state.lease import LeaseLost
 from podfold.coordinator.state.retrying_store import RetryingStore
 from podfold.errors import Conflict
 from podfold.protocol.history import FORMAT_VERSION, SuccessMarker
+from podfold.protocol.pieces import Entry
 from podfold.protocol.pods import Outcome
-from podfold.protocol.tasks import Entry, Part, Upload
+from podfold.protocol.products import Part, Upload
 from podfold.tables.layout import (
     MARKER,
     OutputLayout,

@@ -7,7 +7,7 @@ job's count is within the limit when the stage ends, those tasks run again witho
 from collections.abc import Iterable, Mapping
 
 from podfold.coordinator.state.errors import Failed
-from podfold.protocol.tasks import Fused, Part, Product
+from podfold.protocol.products import Fused, Part, Product
 from podfold.scheduler import Accepted
 from podfold.spec import Output
 

@@ -14,7 +14,7 @@ from typing import Self
 
 from podfold.coordinator.state.errors import Failed
 from podfold.errors import some_of
-from podfold.protocol.tasks import Entry
+from podfold.protocol.pieces import Entry
 from podfold.spec import Input, Output
 from podfold.tables.folder_names import folder_name, parse_folder_name
 from podfold.tables.layout import Partition, folder_of, join

@@ -14,7 +14,8 @@ import msgspec
 from podfold.coordinator.state import RunContext
 from podfold.coordinator.state.retrying_store import RetryingStore
 from podfold.errors import StoreError
-from podfold.protocol.tasks import Entry, Upload
+from podfold.protocol.pieces import Entry
+from podfold.protocol.products import Upload
 from podfold.tables.layout import (
     MARKER,
     OutputLayout,

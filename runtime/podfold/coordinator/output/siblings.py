@@ -4,7 +4,7 @@ from bisect import bisect
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from podfold.protocol.tasks import Entry
+from podfold.protocol.pieces import Entry
 from podfold.store import Store
 from podfold.tables.folder_names import parse_folder_name
 from podfold.tables.layout import format_of, is_visible, join

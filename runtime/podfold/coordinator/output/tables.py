@@ -7,7 +7,8 @@ from podfold import formats
 from podfold.coordinator.state import RunContext
 from podfold.coordinator.state.retrying_store import RetryingStore
 from podfold.errors import Conflict, plural
-from podfold.protocol.tasks import Entry, Part, Upload, schema_of
+from podfold.protocol.pieces import Entry
+from podfold.protocol.products import Part, Upload, schema_of
 from podfold.spec import Output
 from podfold.tables.layout import folder_of
 

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from podfold.protocol.tasks import Split
+from podfold.protocol.pieces import Split
 
 
 class StepPlan(msgspec.Struct, frozen=True):

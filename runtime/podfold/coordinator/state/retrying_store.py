@@ -7,8 +7,9 @@ from typing import ParamSpec, TypeVar
 
 from podfold.coordinator.state.shared import Phase, SharedState
 from podfold.errors import DiskError, NotFound, StoreUnavailable
+from podfold.protocol.pieces import Entry
+from podfold.protocol.products import Upload
 from podfold.protocol.run import Run
-from podfold.protocol.tasks import Entry, Upload
 from podfold.scheduler import OUTAGE_SECONDS
 from podfold.spec.urls import scheme_of
 from podfold.store import Store

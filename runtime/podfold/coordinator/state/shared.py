@@ -15,8 +15,8 @@ from podfold.coordinator.state.errors import Failed, Superseded
 from podfold.coordinator.state.log import log_records
 from podfold.privacy import public
 from podfold.protocol.pods import Outcome, Poll, Status, Stop
+from podfold.protocol.reports import Orders, Report
 from podfold.protocol.run import Run
-from podfold.protocol.tasks import Orders, Report
 from podfold.scheduler import JournalRecord, Scheduler, Stage, StageSpec
 from podfold.scheduler.accepted import Restarted
 

@@ -24,7 +24,7 @@ from podfold.formats.streams.lines import (
     drop_lines,
     top_blocks,
 )
-from podfold.protocol.tasks import Piece
+from podfold.protocol.pieces import Piece
 
 
 @dataclass

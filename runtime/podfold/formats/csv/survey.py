@@ -12,7 +12,7 @@ from collections.abc import Sequence
 import msgspec
 
 from podfold.formats.streams.lines import BLOCK_BYTES, line_blocks, line_range, stream
-from podfold.protocol.tasks import Piece
+from podfold.protocol.pieces import Piece
 from podfold.spec import Input
 from podfold.store import Blob
 

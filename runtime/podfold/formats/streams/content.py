@@ -25,7 +25,7 @@ from podfold.formats.streams.lines import (
 )
 from podfold.formats.streams.signatures import compression_in, format_in, is_plain_text
 from podfold.privacy import PrivateText
-from podfold.protocol.tasks import Piece
+from podfold.protocol.pieces import Piece
 from podfold.spec import Input
 from podfold.store import Blob
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, BinaryIO
 
 from podfold.formats.streams.lines import FIRST_PEEK_BYTES, stream
-from podfold.protocol.tasks import Piece
+from podfold.protocol.pieces import Piece
 from podfold.spec.urls import scheme_of
 from podfold.store import Blob
 

@@ -11,7 +11,7 @@ from itertools import islice
 
 from podfold.engine.core import count_line_feeds
 from podfold.errors import DamagedFile, JobError
-from podfold.protocol.tasks import Piece
+from podfold.protocol.pieces import Piece
 from podfold.store import Blob
 
 BLOCK_BYTES = 256 * 1024

@@ -18,7 +18,9 @@ from podfold.local.check.explain import Remark, remark_on
 from podfold.local.check.trials import Subject, search
 from podfold.local.in_process import Feed, InProcessRun
 from podfold.local.sampling import inputs_only_for_sides, steps_for_sides
-from podfold.protocol.tasks import MapTask, ReduceTask, Split, steps_in_tasks_of
+from podfold.protocol.pieces import Split
+from podfold.protocol.shapes import steps_in_tasks_of
+from podfold.protocol.tasks import MapTask, ReduceTask
 from podfold.shuffle.key_sample import windows
 from podfold.spec import Input, JobSpec
 from podfold.steps.base import StepCode

@@ -15,8 +15,9 @@ import math
 from collections.abc import Sequence
 
 from podfold.protocol.pods import EndedPod
+from podfold.protocol.products import Bundle, BundleList
+from podfold.protocol.reports import POLL_SECONDS, Failure
 from podfold.protocol.run import Run
-from podfold.protocol.tasks import POLL_SECONDS, Bundle, BundleList, Failure
 from podfold.scheduler.accepted import Accepted, AcceptedWork, Notice
 from podfold.scheduler.faults import evictions
 from podfold.scheduler.faults.outages import MAX_SETBACKS, OUTAGE_SECONDS, Outages

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 
 from podfold.attempt.context import Attempt
 from podfold.dataset.graph import Branch
-from podfold.protocol.tasks import Split
+from podfold.protocol.pieces import Split
 from podfold.steps.chunks import Records, Table
 from podfold.steps.python.chain import finish_maps, start_branch
 from podfold.steps.python.map import map_branches, map_stored_batch

@@ -18,7 +18,7 @@ from podfold.dataset.graph import Aggregate, Join, Node, Reduce, Step
 from podfold.dataset.verbs import Filter, Rows
 from podfold.errors import JobError, ManifestError, UserCodeError, excerpt
 from podfold.privacy import harmless
-from podfold.protocol.tasks import tables_of_steps
+from podfold.protocol.shapes import tables_of_steps
 from podfold.spec import JobSpec, Output
 from podfold.spec.outputs import TABLE_NAME, TABLE_NAME_RULE
 from podfold.steps.python.step import PythonStep

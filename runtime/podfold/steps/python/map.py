@@ -16,7 +16,7 @@ from podfold.formats import Chunk
 from podfold.formats.core import JsonRows
 from podfold.formats.writer import Origin
 from podfold.privacy import PrivateText, harmless
-from podfold.protocol.tasks import Split
+from podfold.protocol.pieces import Split
 from podfold.steps.chunks import Objects, Records, Table, objects_of
 from podfold.steps.python.chain import finish_maps, start_branch
 from podfold.steps.python.mappers import Watched, apply_maps, only_counts

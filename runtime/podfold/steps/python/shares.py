@@ -10,7 +10,7 @@ from podfold.attempt.pace import Work
 from podfold.engine import core
 from podfold.engine.core import Batch, Column
 from podfold.formats import Chunk
-from podfold.protocol.tasks import Share, Split
+from podfold.protocol.pieces import Share, Split
 from podfold.steps.chunks import Table
 from podfold.steps.stored import restored, rows_in, storable
 

@@ -9,7 +9,8 @@ import xxhash
 from podfold.attempt.context import Attempt
 from podfold.engine import core
 from podfold.errors import BadYield
-from podfold.protocol.tasks import MOST_SIDE_BYTES, Piece, Sides
+from podfold.protocol.pieces import Piece, Sides
+from podfold.protocol.shapes import MOST_SIDE_BYTES
 from podfold.steps.chunks import Records, objects_of
 from podfold.steps.stored import STORED_BATCH_BYTES, read_stored, restored
 

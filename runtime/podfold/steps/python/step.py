@@ -13,7 +13,9 @@ from podfold.dataset.verbs import Filter, Rows
 from podfold.engine import core
 from podfold.engine.core import Batch, Column
 from podfold.engine.partition import Partitioner, in_groups
-from podfold.protocol.tasks import MapTask, Split, StepShape
+from podfold.protocol.pieces import Split
+from podfold.protocol.shapes import StepShape
+from podfold.protocol.tasks import MapTask
 from podfold.steps.base import StepCode
 from podfold.steps.chunks import Records
 from podfold.steps.python.aggregate import AggregateOperation

@@ -13,8 +13,10 @@ from podfold.engine.partition import Partitioner
 from podfold.errors import ManifestError, UserCodeError
 from podfold.formats import Content
 from podfold.formats.hadoop.sequencefile import streamed_pairs
+from podfold.protocol.pieces import Split
 from podfold.protocol.run import Pod, Run
-from podfold.protocol.tasks import FileSplits, MapTask, ReduceTask, Split, StepShape
+from podfold.protocol.shapes import FileSplits, StepShape
+from podfold.protocol.tasks import MapTask, ReduceTask
 from podfold.spec import Streaming
 from podfold.spec.hadoop.dialect import Dialect, read_dialect
 from podfold.spec.hadoop.properties import Properties

@@ -12,7 +12,8 @@ from azure.core.pipeline.transport import RequestsTransport
 from azure.storage.blob import BlobBlock, BlobClient, BlobProperties, BlobServiceClient, LinearRetry
 
 from podfold.errors import Conflict, NotFound, StoreError, StoreUnavailable
-from podfold.protocol.tasks import Entry, Upload
+from podfold.protocol.pieces import Entry
+from podfold.protocol.products import Upload
 from podfold.spec import Storage
 from podfold.spec.urls import AZURE
 from podfold.store.blobs.base import MARK, BlobStore, locate, refusal

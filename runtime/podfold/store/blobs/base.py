@@ -10,7 +10,8 @@ from typing import BinaryIO
 from msgspec.structs import replace
 
 from podfold.errors import Conflict, NotFound, StoreError, StoreUnavailable
-from podfold.protocol.tasks import Entry, Upload
+from podfold.protocol.pieces import Entry
+from podfold.protocol.products import Upload
 from podfold.store.committing import UPLOADS, Writer
 from podfold.store.piecewise import Pieces, PiecewiseWriter
 from podfold.store.ranges import UNKNOWN_END, Body, ResumingRange

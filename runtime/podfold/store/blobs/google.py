@@ -21,7 +21,8 @@ from google.cloud.storage.retry import DEFAULT_RETRY
 from google.oauth2 import service_account
 
 from podfold.errors import NotFound, StoreError, StoreUnavailable
-from podfold.protocol.tasks import Entry, Upload
+from podfold.protocol.pieces import Entry
+from podfold.protocol.products import Upload
 from podfold.spec import Storage
 from podfold.spec.urls import GCS
 from podfold.store.blobs.base import MARK, BlobStore, is_passing, locate, refusal

@@ -18,7 +18,8 @@ from urllib.parse import quote
 from msgspec.structs import replace
 
 from podfold.errors import Conflict, NotFound, StoreError, StoreUnavailable
-from podfold.protocol.tasks import Entry, Upload
+from podfold.protocol.pieces import Entry
+from podfold.protocol.products import Upload
 from podfold.protocol.topology import DataNode, FileBlock
 from podfold.spec import Storage
 from podfold.spec.locations import name_nodes_of

@@ -5,7 +5,7 @@ import re
 import string
 import uuid
 
-from podfold.protocol.tasks import Deletes, Entry
+from podfold.protocol.pieces import Deletes, Entry
 from podfold.store import ReadStore
 from podfold.tables.delta.actions import File, Vector
 from podfold.tables.delta.log import Snapshot, load

@@ -7,7 +7,7 @@ import pyarrow as pa
 from pyiceberg.manifest import DataFile, FileFormat
 from pyiceberg.table.metadata import TableMetadata
 
-from podfold.protocol.tasks import Deletes, Entry
+from podfold.protocol.pieces import Deletes, Entry
 from podfold.spec.catalogs import is_in_catalog
 from podfold.store import ReadStore
 from podfold.tables.folder_names import NULL_MARKER

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from podfold.errors import JobError
 from podfold.formats.parquet.row_groups import GroupReader
 from podfold.formats.reading import BATCH_BYTES
-from podfold.protocol.tasks import Deletes, Entry
+from podfold.protocol.pieces import Deletes, Entry
 from podfold.store import Blob, ReadStore
 
 if TYPE_CHECKING:

@@ -20,7 +20,7 @@ from podfold.formats.parquet.projection import STORED_NAMES, Projection, constan
 from podfold.formats.parquet.read import read
 from podfold.formats.reading import BadRecord, Chunk, OnFile, readings
 from podfold.formats.streams.content import OnDamage
-from podfold.protocol.tasks import Entry, Piece
+from podfold.protocol.pieces import Entry, Piece
 from podfold.spec import Input
 from podfold.store import Blob
 from podfold.tables.folder_names import folder_values

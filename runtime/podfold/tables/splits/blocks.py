@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from podfold.protocol.tasks import Piece
+from podfold.protocol.pieces import Piece
 from podfold.protocol.topology import FileBlock, Topology
 
 # Smaller files are packed as on any store: a task for each would cost more than locality saves.

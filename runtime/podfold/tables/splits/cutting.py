@@ -13,7 +13,7 @@ from podfold.formats.registry import FORMATS
 from podfold.formats.streams.compression import codec_of
 from podfold.formats.streams.content import is_bytewise
 from podfold.formats.streams.lines import stored_blocks
-from podfold.protocol.tasks import Entry, Piece
+from podfold.protocol.pieces import Entry, Piece
 from podfold.spec import Input
 from podfold.store import Blob
 

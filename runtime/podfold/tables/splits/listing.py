@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from podfold.errors import JobError, ManifestError
-from podfold.protocol.tasks import Entry
+from podfold.protocol.pieces import Entry
 from podfold.spec import Input
 from podfold.spec.bounds import Bounds
 from podfold.store import ReadStore

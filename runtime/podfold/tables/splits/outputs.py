@@ -13,7 +13,7 @@ import msgspec
 
 from podfold.errors import Conflict, JobError, NotFound
 from podfold.protocol.history import SuccessMarker
-from podfold.protocol.tasks import Entry
+from podfold.protocol.pieces import Entry
 from podfold.store import ReadStore
 from podfold.tables.splits.scope import (
     Found,

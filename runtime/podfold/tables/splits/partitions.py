@@ -2,7 +2,7 @@
 
 from podfold.errors import JobError, excerpt
 from podfold.formats.registry import FORMATS
-from podfold.protocol.tasks import Entry
+from podfold.protocol.pieces import Entry
 from podfold.spec import Input
 from podfold.tables.folder_names import folder_values, parse_folder_name
 from podfold.tables.splits import globs

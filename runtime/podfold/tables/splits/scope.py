@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from podfold.errors import DiskError, JobError, StoreUnavailable
-from podfold.protocol.tasks import Entry
+from podfold.protocol.pieces import Entry
 from podfold.spec.urls import HDFS, scheme_of
 from podfold.store import ReadStore
 from podfold.tables.folder_names import parse_folder_name

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 import msgspec
 
 from podfold.errors import JobError
-from podfold.protocol.tasks import Entry
+from podfold.protocol.pieces import Entry
 from podfold.spec.base import LOGGED_FORMATS
 from podfold.store import ReadStore
 from podfold.tables.splits.scope import Found, Scope, in_threads, name_of, owner_of, parent_of
