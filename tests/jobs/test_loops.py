@@ -169,7 +169,7 @@ def run_halving(folder, kill_at):
     assert outcome.succeeded, outcome.message
     assert (folder / "out/part-00000").read_text() == "3\t1\n32\t1\n"
     assert outcome.user_counters == {"changed": 6}
-    assert "iterated for 6 rounds, which all counts add up" in outcome.message
+    assert "iterated for 6 rounds, and the counters cover all rounds" in outcome.message
 
 
 def test_only_one_rounds_data_is_kept_and_the_history_folds_the_rounds(tmp_path):

@@ -244,7 +244,7 @@ def test_what_a_table_cannot_do_is_refused_in_the_manifest(write):
         write(DAYS, format="parquet", ifExists="Append")
     with pytest.raises(ValueError, match="whole result"):
         write(DAYS, ifExists="Append", more={"incremental": {"enabled": True}})
-    with pytest.raises(ValueError, match="every table"):
+    with pytest.raises(ValueError, match=r"the table .* is .* and the output is "):
         write(DAYS, tables={"plain": {"format": "parquet"}})
 
 

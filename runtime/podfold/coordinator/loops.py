@@ -41,7 +41,7 @@ def goes_on(loop: Loop, round: int, added: Mapping[str, int], changed: Callable[
 def about_rounds(rounds: Sequence[int]) -> str:
     """For a run's message. `rounds` has a count for each loop."""
     each = " and ".join(plural(count, "round") for count in rounds)
-    return each and f"iterated for {each}, which all counts add up"
+    return each and f"iterated for {each}, and the counters cover all rounds"
 
 
 def checksum(store: Store, piece: Piece) -> int:

@@ -102,9 +102,12 @@ class Output(Section, frozen=True):
                 raise ValueError(f"{name!r} cannot name one of the `tables`; {TABLE_NAME_RULE}")
         partitioned = self.partition_by or any(t.partition_by for t in self.tables.values())
         has_log = self.format in LOGGED_FORMATS  # Then the table may supply its partitions.
-        formats = {self.format, *(table.format for table in self.tables.values())}
-        if len(formats) > 1 and (logged := formats.intersection(LOGGED_FORMATS)):
-            raise ValueError(f"set `format: {min(logged)}` for the output and every table, or none")
+        for name, table in self.tables.items():
+            if table.format != self.format and (has_log or table.format in LOGGED_FORMATS):
+                raise ValueError(
+                    f"the table {name!r} is {table.format} and the output is {self.format}; "
+                    "with Delta or Iceberg, give the output and every table the same `format`"
+                )
         if self.if_exists == "Append" and not has_log:
             raise ValueError(
                 f"Append needs a table with a log; set `format` to {' or '.join(LOGGED_FORMATS)}"

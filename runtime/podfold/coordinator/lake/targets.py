@@ -61,7 +61,7 @@ def files_for(
             raise Failed(
                 "InvalidSpec",
                 f"the table {url} {problem}; correct or remove `{setting}.schema` and "
-                f"`{setting}.partitionBy`, or alter the table first",
+                f"`{setting}.partitionBy`, write to a new URL, or alter the table first",
             )
     types = {field.name: type_text(field.type) for field in columns or ()}
     by_partition = wanted.if_exists == "ReplacePartitions" and (partition_by or setting == "output")
