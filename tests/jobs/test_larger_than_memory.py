@@ -73,16 +73,17 @@ def test_kept_values_and_waiting_rows_lie_in_the_attempts_folder(tmp_path):
 
         def rows(key, values):
             kept = podfold.keep("x" * 1000 for _ in range(30_000))
-            yield from ({"text": text} for text in kept)
+            yield from ({"text": text, "key": key} for text in kept)
             for number in os.listdir("/proc/self/fd"):
                 with contextlib.suppress(OSError):
                     if (path := os.readlink(f"/proc/self/fd/{number}")).endswith("(deleted)"):
-                        yield {"text": path}
+                        yield {"text": path, "key": key}
 
         def job(lines):
             return lines.map(lambda line: [(line, 1)]).reduce(rows)
     """
-    job = run_job(tmp_path, code, "a\n", output={"url": "out", "format": "csv"})
+    output = {"url": "out", "format": "csv", "partitionBy": ["key"]}
+    job = run_job(tmp_path, code, "a\n", output=output)
     paths = [line for line in job.lines if "(deleted)" in line and "/dev/zero" not in line]
     assert len(paths) == 2
     assert all("/attempts/" in path for path in paths)
