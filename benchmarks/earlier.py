@@ -28,7 +28,7 @@ def install(bench: Bench) -> Path:
 def earlier(bench: Bench) -> str:
     python, rows = str(install(bench)), []
     cases = [(label, job, "plain", which) for label, job, which, _ in PLAIN]
-    cases += [(f"{label}, in batches", job, "batches", None) for job, label in BATCHES.items()]
+    cases += [(f"{label}, in batches", job, "batches", None) for job, (label, _) in BATCHES.items()]
     for label, job, style, which in cases:
         field = {"then": podfold(style, which, python=python), "now": podfold(style, which)}
         then, now = (each.cost for each in bench.race(job, bench.data(job), field).values())

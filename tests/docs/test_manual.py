@@ -1,5 +1,6 @@
 """The manual's examples run, its links lead somewhere, and its references leave nothing out."""
 
+import ast
 import doctest
 import os
 import re
@@ -64,6 +65,14 @@ def test_links_lead_to_files_and_headings():
 def test_the_guide_opens_with_the_word_count_example():
     shown = blocks(ROOT / "docs/guide.md", "yaml")[0]
     assert shown == (ROOT / "examples/wordcount/job.yaml").read_text()
+
+
+def test_the_readme_shows_the_examples_own_code():
+    corpus, report = blocks(ROOT / "README.md", "python")
+    assert corpus in (ROOT / "examples/corpus/corpus.py").read_text()
+    schedule = yaml.safe_load((ROOT / "examples/pipeline/cron.yaml").read_text())
+    code = schedule["spec"]["jobTemplate"]["spec"]["code"]
+    assert ast.unparse(ast.parse(report)) in ast.unparse(ast.parse(code))
 
 
 def test_every_field_of_the_manifest_is_in_its_reference():
