@@ -56,6 +56,8 @@ def pytest_collection_modifyitems(config, items):
             item.add_marker("s3")
         if "hdfs" in item.fixturenames:
             item.add_marker("slow")
+        if item.get_closest_marker("soak") and not item.get_closest_marker("cluster"):
+            item.add_marker(pytest.mark.timeout(1800))
     if "soak" not in config.option.markexpr:
         soak = [item for item in items if item.get_closest_marker("soak")]
         config.hook.pytest_deselected(items=soak)

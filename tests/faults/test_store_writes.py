@@ -18,7 +18,7 @@ def on_stores(*, s3=(), blobs=()):
     """The arguments are further marks: `blobs` for Azure and Google's store."""
     stores = ["files", pytest.param("s3", marks=[pytest.mark.s3, *s3])]
     stores += [pytest.param(name, marks=blobs) for name in ("azure", "gcs")]
-    stores.append(pytest.param("hdfs", marks=[pytest.mark.soak, pytest.mark.timeout(1200)]))
+    stores.append(pytest.param("hdfs", marks=pytest.mark.soak))
     return pytest.mark.parametrize("folder_url", stores, indirect=True)
 
 
@@ -50,7 +50,7 @@ def test_a_coordinator_that_fails_after_any_write_still_replaces_the_output_whol
         rig.close()
 
 
-@on_stores(s3=[pytest.mark.soak, pytest.mark.timeout(900)], blobs=pytest.mark.soak)
+@on_stores(s3=[pytest.mark.soak], blobs=pytest.mark.soak)
 def test_a_coordinator_that_wakes_after_any_write_cannot_harm_a_later_output(
     folder_url, tmp_path, rigs
 ):

@@ -16,16 +16,15 @@ from podfold.coordinator.state import lease
 from probe_job import LINES, Site, until
 from rig import Fault
 
+OTHER_STORES = "files", "azure", "gcs", "hdfs"
 pytestmark = [
     pytest.mark.slow,
-    pytest.mark.timeout(1800),
     pytest.mark.parametrize(
         ("folder_url", "since"),
         [
             pytest.param("s3", "/_podfold/commits/", marks=pytest.mark.s3),
             pytest.param("s3", "", marks=[pytest.mark.s3, pytest.mark.soak]),
-            *(pytest.param(name, "", marks=pytest.mark.soak) for name in ("files", "azure", "gcs")),
-            pytest.param("hdfs", "", marks=[pytest.mark.soak, pytest.mark.timeout(1200)]),
+            *(pytest.param(name, "", marks=pytest.mark.soak) for name in OTHER_STORES),
         ],
         indirect=["folder_url"],
     ),

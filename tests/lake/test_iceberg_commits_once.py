@@ -84,7 +84,10 @@ def test_a_run_that_has_lost_its_lease_commits_nothing_more(tmp_path, exists):
         later, earlier = outcomes
         assert later.succeeded, (number, later)
         expected = [0] * exists + [1] * earlier.succeeded + [2]
-        assert state(folder) == (expected, 1 + earlier.succeeded), number
+        numbers, files = state(folder)
+        assert numbers == expected, number
+        # A new table's file may stay, since that table might have been made and then renamed.
+        assert files in ({1 + earlier.succeeded} if exists else {1 + earlier.succeeded, 2}), number
         ends.add(earlier.succeeded)
     assert ends == {True, False}
 

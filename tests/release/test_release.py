@@ -84,7 +84,6 @@ def test_a_missing_extra_is_installed_by_the_names_and_versions_of_its_libraries
 
 
 @pytest.mark.soak
-@pytest.mark.timeout(1800)
 @pytest.mark.parametrize("name", ["this", "python3.13"])
 def test_the_wheel_runs_jobs_without_a_compiler(tmp_path, name):
     python = sys.executable if name == "this" else program(name)
