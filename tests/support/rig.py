@@ -13,13 +13,14 @@ import socket
 import sys
 import threading
 from contextlib import closing, suppress
+from pathlib import Path
 
 import msgspec
 
 from podfold.coordinator import Superseded, serve, server
 from podfold.coordinator.state import lease, shared
 from podfold.errors import StoreUnavailable
-from podfold.protocol.pods import EndedPod, Poll, Status
+from podfold.protocol.pods import EndedPod, Outcome, Poll, Status
 from podfold.protocol.run import Pod, Run
 from podfold.scheduler import bundling
 from podfold.sidecar import Sidecar
@@ -176,9 +177,14 @@ class Rig:
 
     def start_coordinator(self, fault=None):
         pod = self._pod("coordinator")
+        self._last_words = Path(pod.work_folder, "outcome")
+
+        def coordinate():
+            self._last_words.write_bytes(msgspec.json.encode(serve(self.run, pod, listener)))
+
         with socket.create_server(("127.0.0.1", 0)) as listener:
             self.address, self.status = pod.address(listener.getsockname()[1]), None
-            self.coordinator = self._start(lambda: serve(self.run, pod, listener), fault)
+            self.coordinator = self._start(coordinate, fault)
         return self.coordinator
 
     def start_worker(self, fault=None, slots=1):
@@ -210,6 +216,9 @@ class Rig:
 
     @property
     def outcome(self):
+        """Like a pod's termination message, the file serves if the last poll's answer came late."""
+        if self.coordinator and self.coordinator.ended and self._last_words.exists():
+            return msgspec.json.decode(self._last_words.read_bytes(), type=Outcome)
         return self.status and self.status.outcome
 
     def until(self, condition):
