@@ -3,7 +3,6 @@
 import random
 from datetime import date
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -81,12 +80,3 @@ def test_only_steady_columns_that_widen_cost_an_attempt(monkeypatch, rows, may_r
     monkeypatch.setattr(writer.types, "may_run_again", may_run_again)
     writer.write_records(rows)
     assert writer.close().whole == whole
-
-
-def test_a_job_may_fill_the_array_behind_a_batch_again():
-    sink, numbers = pa.BufferOutputStream(), np.zeros(1, np.int64)
-    writer = open_writer(sink, Output("out", format="parquet", schema={"n": "int64"}))
-    for numbers[0] in range(3):
-        writer.write_batch(pa.record_batch({"n": numbers}))
-    writer.close()
-    assert pq.read_table(pa.BufferReader(sink.getvalue()))["n"].to_pylist() == [0, 1, 2]

@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import pytest
 
+from in_process import run_in_process
 from podfold import agg
 from podfold.errors import BadYield, JobError
 from podfold.testing import run_job
@@ -164,3 +166,45 @@ def test_an_arrow_value_that_python_cannot_hold_is_refused(column, then):
 
     with pytest.raises(BadYield, match=r"column 'value'.*nanoseconds or a year"):
         run_job(job, rows=["a"])
+
+
+REFILLING = """
+import numpy as np
+import pyarrow as pa
+
+NUMBERS = np.zeros(1, np.int64)
+
+def refill(number):
+    NUMBERS[0] = int(number)
+    coded = pa.DictionaryArray.from_arrays([0], NUMBERS)
+    return pa.record_batch({"day": ["a"], "n": NUMBERS, "coded": coded})
+
+def returned(lines):
+    return lines.map_batches(lambda batch: refill(batch["line"][0].as_py()), size=1)
+
+def yielded(files):
+    return files.map(lambda path: map(refill, open(path)))
+
+def job(lines):
+    return """
+TYPED = {"day": "string", "n": "int64", "coded": "int64"}
+
+
+@pytest.mark.parametrize(
+    ("dataset", "output"),
+    [
+        ("returned(lines)", {}),
+        ("returned(lines)", {"schema": TYPED}),
+        ("returned(lines)", {"schema": TYPED, "partitionBy": ["day"]}),
+        ("returned(lines).map_batches(lambda batch: batch, size=3)", {}),
+        ("yielded(lines)", {"schema": TYPED}),
+    ],
+)
+def test_a_job_may_fill_the_array_behind_a_batch_again(tmp_path, dataset, output):
+    (tmp_path / "in.txt").write_text("0\n1\n2\n")
+    inputs = {"lines": {"url": "in.txt", "format": "file" if "yielded" in dataset else "text"}}
+    output = {"url": "out", "format": "parquet", **output}
+    outcome = run_in_process(tmp_path, code=REFILLING + dataset, inputs=inputs, output=output)
+    assert outcome.succeeded, outcome.message
+    rows = pq.read_table(tmp_path / "out").to_pylist()
+    assert rows == [{"day": "a", "n": n, "coded": n} for n in range(3)]

@@ -5,7 +5,7 @@ and encoded pairs from ever becoming Python objects. A chunk may be lazy, and is
 next is asked for.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from podfold.engine import core
@@ -34,6 +34,16 @@ class Lines(NamedTuple):
 
 
 Records = Objects | Table | Batch
+
+
+def tables_of(made: "pa.RecordBatch | pa.Table") -> Iterator[Table]:
+    """Copies of what a job's function has made, since it may fill the same numpy array again."""
+    import pyarrow as pa
+
+    for batch in filter(len, made.to_batches() if isinstance(made, pa.Table) else [made]):
+        own = pa.concat_batches([batch])  # This copies all but dictionaries.
+        has_dictionary = "dictionary<" in str(pa.struct(batch.schema))
+        yield Table(own.copy_to(pa.default_cpu_memory_manager()) if has_dictionary else own)
 
 
 def objects_of(chunk: Records) -> Iterable[Any]:

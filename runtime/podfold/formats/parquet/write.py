@@ -53,7 +53,6 @@ class ParquetFile:
         self._most_group_bytes = min(_ROW_GROUP_BYTES, (output.max_file_bytes or math.inf) / 4)
 
     def write(self, batch: pa.RecordBatch) -> None:
-        batch = pa.concat_batches([batch])  # A job may fill the same numpy array again.
         self._group.append(batch.cast(self._numbered) if self._numbered else batch)
         self._group_bytes += batch.nbytes + _BATCH_OVERHEAD_BYTES * batch.num_columns
         if self._group_bytes >= self._most_group_bytes:

@@ -37,7 +37,7 @@ from podfold.formats.task_types import TaskTypes
 from podfold.formats.writer import Origin
 from podfold.protocol.types import Seen, Shape, Site
 from podfold.steps import arrow
-from podfold.steps.chunks import Records, Table, objects_of
+from podfold.steps.chunks import Records, Table, objects_of, tables_of
 from podfold.steps.python.filling import BATCH_BYTES, Shaped, joined
 
 
@@ -86,8 +86,7 @@ def _map_batch(
             types.seen[key] = replace(types.seen[key], whole=False)
             break
         types.returned[each.call] = result.schema
-        batches = result.to_batches() if isinstance(result, pa.Table) else [result]
-        yield from map(Table, filter(len, batches))
+        yield from tables_of(result)
 
 
 def call(each: Map, batch: pa.RecordBatch) -> pa.RecordBatch | pa.Table:

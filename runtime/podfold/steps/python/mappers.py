@@ -5,7 +5,7 @@ The loop that calls a user's mapper for each record is `FlatMap`, in engine/comp
 
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any
 
 from podfold.agg.plans import selected_fields
@@ -17,7 +17,7 @@ from podfold.dataset.verbs import Broadcast, Filter, Rows, Select
 from podfold.engine import core
 from podfold.engine.core import Batch
 from podfold.errors import excerpt
-from podfold.steps.chunks import Objects, Records, Table, objects_of
+from podfold.steps.chunks import Objects, Records, Table, objects_of, tables_of
 from podfold.steps.python.fields import FieldWatch
 
 
@@ -40,13 +40,10 @@ def _with_tables(chunks: Iterable[Records]) -> Iterator[Records]:
     """The Arrow batches among the records become chunks."""
     for chunk in chunks:
         for are_tables, records in groupby(objects_of(chunk), _is_table):
-            yield from _tables(records) if are_tables else [Objects(records)]  # noqa: B031
-
-
-def _tables(tables: Iterable[Any]) -> Iterator[Table]:
-    for table in tables:
-        batches = table.to_batches() if hasattr(table, "to_batches") else [table]
-        yield from map(Table, filter(len, batches))
+            if are_tables:
+                yield from chain.from_iterable(map(tables_of, records))
+            else:
+                yield Objects(records)
 
 
 def rows_if_table(record: object) -> Iterator[Any]:
