@@ -13,8 +13,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
+from podfold.protocol.run import JOB_TOKEN
 from podfold_operator.kube.api import Api, ApiError, reference
-from podfold_operator.kube.objects import JOB_LABEL, JOB_TOKEN, JobResource, Json, ObjectMeta
+from podfold_operator.kube.objects import JOB_LABEL, JobResource, Json, ObjectMeta
 
 log = logging.getLogger(__name__)
 

@@ -9,6 +9,7 @@ from typing import Any, Generic, TypeVar
 import msgspec
 from msgspec import field
 
+from podfold.protocol.run import JOB_TOKEN
 from podfold.spec import GROUP
 from podfold.spec.cron.resource import CronStatus
 from podfold.spec.status import JobStatus
@@ -20,7 +21,6 @@ NODE_ANNOTATION = f"{GROUP}/node"  # on a pod that must run on that node
 COORDINATOR = "coordinator"  # the role beside the workers'
 MAIN_CONTAINER = "main"
 SIDECAR_CONTAINER = "shuffle"
-JOB_TOKEN = "PODFOLD_JOB_TOKEN"  # a variable that comes from the job's own Secret
 
 T = TypeVar("T")
 Json = dict[str, Any]

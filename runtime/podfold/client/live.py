@@ -15,7 +15,7 @@ from podfold.client.errors import Unfinished, Unreachable
 from podfold.client.target import Target
 from podfold.errors import ManifestError
 from podfold.protocol.live import Live, Look
-from podfold.protocol.run import COORDINATOR_PORT, Pod
+from podfold.protocol.run import COORDINATOR_PORT, JOB_TOKEN, Pod
 
 ANSWER_SECONDS = 30
 
@@ -82,7 +82,7 @@ class Onlooker:
 def _token_of(cluster: Cluster, pod: Json) -> str:
     for container in pod["spec"]["containers"]:
         for variable in container.get("env", ()):
-            if variable["name"] == "PODFOLD_JOB_TOKEN":
+            if variable["name"] == JOB_TOKEN:
                 source = variable["valueFrom"]["secretKeyRef"]
                 secret = cluster.get(cluster.path("secrets", source["name"]))
                 return base64.b64decode(secret["data"][source["key"]]).decode()

@@ -12,6 +12,7 @@ from podfold.spec.pods import Role
 
 COORDINATOR_PORT = 7070
 SIDECAR_PORT = 7071
+JOB_TOKEN = "PODFOLD_JOB_TOKEN"  # a variable that comes from the job's own Secret
 
 # Where a pod finds its volumes.
 WORK_FOLDER = "/podfold/work"  # an emptyDir or `shuffle.volume`; a mapper's sidecar shares it

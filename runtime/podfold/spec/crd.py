@@ -47,8 +47,8 @@ def _size_rule(field: str, least: str, most: str) -> tuple[str, str]:
 def _url_pattern(use: urls.Use) -> str:
     """It checks only that a bucket or a claim is named. The operator checks the name itself."""
     schemes = urls.cluster_schemes(use)
-    names = "|".join(scheme.name for scheme in schemes if scheme is not urls.NODE)
-    pattern = f"({names}|s3a|s3n)://[^/]"
+    names = [scheme.name for scheme in schemes if scheme is not urls.NODE]
+    pattern = f"({'|'.join([*names, *urls.HADOOPS_S3])})://[^/]"
     if urls.NODE in schemes:
         pattern = f"({pattern}|{urls.NODE.prefix}{urls.NODE.pattern})"
     return f"^{pattern}"
@@ -79,7 +79,7 @@ def _has_its_params(url: str) -> str:
 _UNKNOWN_PARAM = "has a $(params.NAME) whose name is not in params"
 _IN_OBJECT_STORE = " || ".join(
     f"self.url.startsWith('{name}://')"
-    for name in (*(each.name for each in urls.SCHEMES if each.is_object_store), "s3a", "s3n")
+    for name in (*(each.name for each in urls.SCHEMES if each.is_object_store), *urls.HADOOPS_S3)
 )
 _NO_PARENT = (
     f"{_IN_OBJECT_STORE} || !(self.url.contains('/../') || self.url.endsWith('/..'))",

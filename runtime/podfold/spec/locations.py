@@ -9,7 +9,7 @@ from podfold.privacy import without_passwords
 from podfold.spec.catalogs import check_catalog, check_table
 from podfold.spec.job import JobSpec
 from podfold.spec.storage import Storage
-from podfold.spec.urls import AZURE, HDFS, S3, scheme_of
+from podfold.spec.urls import AZURE, HDFS, scheme_of, with_plain_s3
 
 WEBHDFS_PORT = 9870
 HADOOPS_AZURE = re.compile(r"(?:abfss?|wasbs?|az)://([^/@]+)@([^/.]+)[^/]*(.*)", re.DOTALL)
@@ -90,7 +90,7 @@ def usable_url(field: str, url: str) -> str:
                 f"{field} is {url}, which names no NameNode; write hdfs://HOST:PORT/path"
             )
         return re.sub("(?<!^hdfs:)//+", "/", url)  # Hadoop reads several slashes as one.
-    return re.sub("^s3[an]://", S3.prefix, url)  # Hadoop has these names for S3.
+    return with_plain_s3(url)
 
 
 def _writable_url(field: str, url: str) -> str:

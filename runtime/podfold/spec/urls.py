@@ -37,12 +37,22 @@ PATH = Scheme("")  # a plain path on this machine
 UNKNOWN = Scheme("?")
 
 SCHEMES = (S3, AZURE, GCS, HDFS, PVC, NODE, SIDECAR)
+HADOOPS_S3 = ("s3a", "s3n")  # its names for the scheme
 _BY_NAME = {scheme.name: scheme for scheme in SCHEMES}
 
 
 def scheme_of(url: str) -> Scheme:
     named = re.match(r"([\w+:-]+)://", url)
     return _BY_NAME.get(named[1], UNKNOWN) if named else PATH
+
+
+def with_plain_s3(url: str) -> str:
+    return re.sub(f"^({'|'.join(HADOOPS_S3)})://", S3.prefix, url)
+
+
+def from_hadoop(location: str) -> str:
+    """A file's location in a table's log, in podfold's own spelling."""
+    return re.sub("^file:/+", "/", with_plain_s3(location))
 
 
 def cluster_schemes(use: Use) -> list[Scheme]:

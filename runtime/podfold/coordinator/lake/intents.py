@@ -15,7 +15,7 @@ from podfold.coordinator.lake.logs import Logs
 from podfold.formats.arrow.column_types import load_schema
 from podfold.protocol.history import SuccessMarker
 from podfold.protocol.table_files import Placement
-from podfold.tables.lake.log import BadTable, TableChange, TableVersion
+from podfold.tables.lake.log import BadTable, TableChange, TableVersion, url_in
 from podfold.tables.layout import (
     OutputLayout,
     folder_of,
@@ -97,7 +97,7 @@ class Intents:
             is_ours = not columns.identity and intent.marker.run == self.logs.context.run.id
             if (is_same or is_ours) and not (latest and intent.tag in latest.marks):
                 names = [*latest.files, *latest.former_files] if latest else []
-                named = {name.partition("\0")[0] for name in names}
+                named = set(map(url_in, names))
                 urls = {file.url for file in store.files(columns.placement.folder)} - named
                 own = sorted(url for url in urls if is_tagged(url, intent.tag))
                 store.retry_all([partial(store.plain.delete, url) for url in own])

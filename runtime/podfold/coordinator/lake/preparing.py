@@ -34,7 +34,7 @@ class TablePlan(msgspec.Struct, frozen=True):
     @property
     def removed(self) -> list[str]:
         urls = {file.url for file in self.kept}
-        return [name for name in self.replaced if name.rstrip("\0") not in urls]
+        return [name for name in self.replaced if name not in urls]
 
 
 class LakeCommit(msgspec.Struct, frozen=True):

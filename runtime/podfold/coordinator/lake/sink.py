@@ -62,7 +62,7 @@ class LakeSink:
     def keepable(self, name: str) -> Keepable:
         """Those that the table has, with none of their rows deleted."""
         base = self.logs.base(name)
-        urls = {each.rstrip("\0") for each in base.files} if base else set()
+        urls = set(base.files if base else ())
         table = base or self.logs.load(name)  # This run may have created it.
         columns = table and (dump_schema(table.columns), table.partition_by, table.placement)
         return Keepable(urls.__contains__, columns)

@@ -226,9 +226,13 @@ cdef class Batch:
     cdef inline Py_ssize_t size(self) noexcept:
         return self.keys.size() + self.values.size()
 
-    cdef inline bint is_full(self, Py_ssize_t batch_bytes) except -1:
+    cdef inline int make_room(self, Py_ssize_t batch_bytes) except -1:
         """Call after each pair. The first pairs tell how much room the whole batch will need."""
         if unlikely(self.keys.rows == FIRST_ROWS):
             self.keys.scale_up(1.125 * batch_bytes / self.size())
             self.values.scale_up(1.125 * batch_bytes / self.size())
+        return 0
+
+    cdef inline bint is_full(self, Py_ssize_t batch_bytes) except -1:
+        self.make_room(batch_bytes)
         return self.size() >= batch_bytes

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from podfold.formats.arrow.column_types import load_schema
+from podfold.formats.arrow.spark_types import scalar_name
 from podfold.formats.parquet.field_ids import numbered
 from podfold.protocol.table_files import placement_of
 from podfold.spec import Output
@@ -18,19 +19,15 @@ if TYPE_CHECKING:
 
 _ROW_GROUP_BYTES = 32 * 1024 * 1024
 _BATCH_OVERHEAD_BYTES = 1024  # for each column, so that tiny batches cannot pile up
-_SPARK_NAMES = {
+# What Spark reads these as, although a Delta table cannot hold them.
+_SPARK_READS = {
     pa.duration("us"): "interval day to second",
-    pa.null(): "void",
-    pa.bool_(): "boolean",
-    pa.int8(): "byte",
-    **dict.fromkeys([pa.int16(), pa.uint8()], "short"),
-    **dict.fromkeys([pa.int32(), pa.uint16()], "integer"),
-    **dict.fromkeys([pa.int64(), pa.uint32()], "long"),
+    pa.uint8(): "short",
+    pa.uint16(): "integer",
+    pa.uint32(): "long",
     pa.uint64(): "decimal(20,0)",
-    pa.float32(): "float",
-    pa.float64(): "double",
-    **dict.fromkeys([pa.string(), pa.large_string(), pa.string_view()], "string"),
-    **dict.fromkeys([pa.date32(), pa.date64()], "date"),
+    pa.string_view(): "string",
+    pa.date64(): "date",
 }
 
 
@@ -128,6 +125,4 @@ def _described(kind: pa.DataType) -> object:
         return _described(kind.value_type)
     if pa.types.is_decimal(kind):
         return f"decimal({kind.precision},{kind.scale})"
-    if pa.types.is_timestamp(kind) and kind.unit != "ns":
-        return "timestamp" if kind.tz else "timestamp_ntz"
-    return _SPARK_NAMES.get(kind, "binary")
+    return scalar_name(kind) or _SPARK_READS.get(kind, "binary")

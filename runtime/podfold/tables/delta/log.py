@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 
 from podfold.errors import NotFound
 from podfold.prefetch import prefetch
+from podfold.spec.urls import from_hadoop
 from podfold.store import ReadStore
 from podfold.tables.delta.actions import Action, File, Metadata, Protocol, Transaction, unreadable
 from podfold.tables.lake.log import BadTable
@@ -141,7 +142,7 @@ def _replay(table: str, version: int, actions: Iterable[Action]) -> Snapshot:
 
 def _decoded(path: str) -> str:
     """A file may be added as /a/b and removed as file:///a/b."""
-    return re.sub(r"^s3[an]:", "s3:", re.sub(r"^file:/+", "/", unquote(path)))
+    return from_hadoop(unquote(path))
 
 
 def _key(file: File) -> Key:

@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from podfold.formats.arrow.column_types import is_list
+from podfold.formats.arrow.spark_types import SCALARS, scalar_name
 from podfold.formats.parquet.projection import FIELD_ID, STORED_NAMES
 from podfold.tables.delta.actions import Metadata, Protocol
 from podfold.tables.delta.log import Snapshot
@@ -15,24 +16,7 @@ from podfold.tables.lake.log import BadTable
 
 Json = dict[str, Any]
 
-UTC_TIME = pa.timestamp("us", "UTC")
-SCALARS = {
-    "string": pa.string(),
-    "binary": pa.binary(),
-    "boolean": pa.bool_(),
-    "byte": pa.int8(),
-    "short": pa.int16(),
-    "integer": pa.int32(),
-    "long": pa.int64(),
-    "float": pa.float32(),
-    "double": pa.float64(),
-    "date": pa.date32(),
-    "timestamp": UTC_TIME,
-    "timestamp_ntz": pa.timestamp("us"),
-    "void": pa.null(),
-}
-_NAMES = {kind: name for name, kind in SCALARS.items() if name != "void"}
-_NAMES |= {pa.large_string(): "string", pa.large_binary(): "binary"}
+UTC_TIME = SCALARS["timestamp"]
 
 
 class DeltaColumns:
@@ -121,12 +105,11 @@ def _described_type(kind: pa.DataType, column: str) -> Json | str:
         return {"type": "array", "elementType": element, "containsNull": True}
     if pa.types.is_decimal128(kind):
         return f"decimal({kind.precision},{kind.scale})"
-    if pa.types.is_timestamp(kind) and kind.unit != "ns":
-        return "timestamp" if kind.tz else "timestamp_ntz"
-    if kind not in _NAMES:
+    name = scalar_name(kind)
+    if name is None or kind == pa.null():
         problem = "has only nulls" if kind == pa.null() else f"has the type {kind}"
         raise BadTable(
             f"the column {column!r} {problem}, which a Delta table cannot hold; declare another "
             "type in the output's `schema`"
         )
-    return _NAMES[kind]
+    return name

@@ -23,7 +23,7 @@ from podfold.tables.delta.actions import Action, File, Metadata, Protocol, Trans
 from podfold.tables.delta.log import Snapshot, commit_url, load
 from podfold.tables.delta.schema import UTC_TIME, DeltaColumns, arrow_schema, described
 from podfold.tables.delta.source import has_zone, partition_of
-from podfold.tables.lake.log import NewFile, TableChange, TableVersion
+from podfold.tables.lake.log import NewFile, TableChange, TableVersion, file_name
 from podfold.tables.lake.statistics import FileStatistics
 
 _PREFIX = "podfold-"  # of a mark, which is kept as an application's transaction
@@ -129,7 +129,8 @@ class DeltaLog:
 
 
 def _name(table: Snapshot, file: File) -> str:
-    return f"{table.url_of(file.path)}\0{file.deletion_vector or ''}"
+    vector = file.deletion_vector
+    return file_name(table.url_of(file.path), [str(vector)] if vector else [])
 
 
 def _creation(change: TableChange, placeholder: Snapshot | None, now: int) -> list[Action]:

@@ -1,14 +1,13 @@
 """pyiceberg's files, through podfold's own stores. So it needs no credentials and no endpoint."""
 
 import io
-import re
 from dataclasses import dataclass, field
 from typing import Any, cast
 
 from pyiceberg.io import FileIO, InputFile, OutputFile
 
 from podfold.spec.locations import HADOOPS_AZURE
-from podfold.spec.urls import AZURE, S3
+from podfold.spec.urls import AZURE, from_hadoop
 from podfold.store import ReadStore, Store
 
 STORE = "podfold.store"  # a property, since that is all that pyiceberg gives a FileIO
@@ -18,7 +17,7 @@ def store_url(location: str) -> str:
     """Nothing in a location is escaped, as in podfold's own URLs."""
     if found := HADOOPS_AZURE.fullmatch(location):
         return f"{AZURE.prefix}{found[1]}{found[3]}"
-    return re.sub("^file:/+", "/", re.sub("^s3[an]://", S3.prefix, location))
+    return from_hadoop(location)
 
 
 def location_of(url: str, account: str | None) -> str:

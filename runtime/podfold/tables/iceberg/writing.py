@@ -37,7 +37,7 @@ from podfold.tables.iceberg.manifests import (
 )
 from podfold.tables.iceberg.schema import TableColumns, iceberg_schema, members_of
 from podfold.tables.iceberg.snapshots import NewSnapshot, data_files
-from podfold.tables.lake.log import BadTable, TableChange, TableVersion
+from podfold.tables.lake.log import BadTable, TableChange, TableVersion, file_name
 
 MOST_MARKS = 1000  # of the runs that share a lease; each leaves two
 _MARKS = "podfold.commits."
@@ -238,5 +238,4 @@ def _data_location(metadata: TableMetadata) -> str:
 
 
 def _name(file: LiveFile) -> str:
-    deletes = (each.file_path for each in file.deletes)
-    return "\0".join([store_url(file.data.file_path), *deletes])
+    return file_name(store_url(file.data.file_path), (each.file_path for each in file.deletes))

@@ -1,6 +1,6 @@
 """What a sink needs of one table's log. Any call may raise `StoreUnavailable`, and be repeated."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -18,12 +18,21 @@ class BadTable(JobError):
     cause = None
 
 
+def file_name(url: str, deletes: Iterable[str]) -> str:
+    """It changes when rows are deleted from the file. A whole file's name is its URL."""
+    return "\0".join([url, *deletes])
+
+
+def url_in(name: str) -> str:
+    return name.partition("\0")[0]
+
+
 @dataclass(frozen=True)
 class TableVersion:
     name: str  # for `load`
     columns: pa.Schema  # A column that must have a value is not nullable.
     partition_by: list[str]
-    files: Mapping[str, Partition]  # by a name that starts with the URL, and changes with deletes
+    files: Mapping[str, Partition]  # by `file_name`
     marks: Collection[str]  # that any commit so far has left
     obstacles: list[str]  # what it has that we cannot write rightly, such as "constraints"
     is_placeholder: bool  # A fence has created it, so it counts as no table.

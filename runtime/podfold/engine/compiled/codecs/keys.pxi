@@ -277,5 +277,5 @@ def split_keys(Column column not None):
         whole = column.at(row)
         key = first_key(whole)
         batch.append(key, Span(whole.data + key.size, whole.size - key.size))
-        batch.is_full(column.size() + column.offsets.size)  # for the room that it makes
+        batch.make_room(column.size() + column.offsets.size)
     return batch
