@@ -22,6 +22,7 @@ NODES = ["node-1", "node-2", "node-3"]
 RACKS = {"node-1": "a", "node-2": "a", "node-3": "b"}
 OLD_PARTS = [f"part-{index:05}" for index in range(3)]
 TIME_LIMIT_SECONDS = 2000  # One straggling pod that has to do all the work can take 1,000.
+MOST_LONG_ATTEMPTS = 100  # A long map may be recut into 7 shares, each of which may fail 12 times.
 
 
 def simulate(seed):
@@ -92,7 +93,7 @@ def _simulate(world):
 
     world.store.on_change = check_change
     try:
-        world.run(TIME_LIMIT_SECONDS + 20 * job.long_seconds)
+        world.run(TIME_LIMIT_SECONDS + MOST_LONG_ATTEMPTS * job.long_seconds)
         for each in jobs:
             _check_outcome(each, committed, rivalled=len(jobs) > 1)
         _check_remains(world.store, jobs, records, replace)
